@@ -1,0 +1,1 @@
+"""rimegate: an edge gateway for freezers and field sensors."""
