@@ -1,0 +1,134 @@
+"""Reads a device table from CSV or a spreadsheet. One bad cell refuses the whole sheet, naming each."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from gateway.codecs import decoder_for
+from gateway.errors import UserError
+from gateway.model import is_eui, normal_id
+from gateway.tables import grids
+from gateway.tables.device_columns import (
+    AS_NUMBER,
+    HEX_COLUMNS,
+    SPELLINGS,
+    clean,
+    column_names,
+    require_eui,
+)
+
+MAX_BYTES = 32 * 1024 * 1024
+_HEADER_WITHIN = 50
+_PROBLEMS_SHOWN = 20
+
+
+class Row(Struct, frozen=True):
+    number: int
+    cells: dict[str, str]
+
+
+def read(content: bytes, file: str, fixed: Mapping[str, str] = {}, partnumber: str | None = None) -> list[Row]:
+    """`fixed` cells go into every row. `partnumber` is the model of rows that name none."""
+    try:
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"a device table may have {MAX_BYTES >> 20} MiB")
+        sheet = _Sheet(*_find_header(content), fixed, partnumber)
+    except ValueError as error:
+        raise UserError(f"{file}: {error}") from None
+    rows = list(sheet.rows())
+    if problems := sheet.problems:
+        more = len(problems) - _PROBLEMS_SHOWN
+        shown = problems[:_PROBLEMS_SHOWN] + [f"and {more} more"] * (more > 0)
+        raise UserError("\n  ".join([f"{file}: nothing was imported", *shown]))
+    return rows
+
+
+def _find_header(content: bytes) -> tuple[grids.Grid, int]:
+    """The row that names the most known columns, the id among them."""
+    best, most = None, 0.0
+    for grid in grids.candidates(content):
+        for index, row in enumerate(grid[:_HEADER_WITHIN]):
+            names = column_names([grids.cell_text(cell)[:100] for cell in row[:500]])
+            known = len(SPELLINGS.keys() & names) + len(names) / 1000
+            if "deviceid" in names and known > most:
+                best, most = (grid, index), known
+    if best is None:
+        raise ValueError("no header row has a column called deviceid or DEV EUI; add one above the devices")
+    return best
+
+
+class _Sheet:
+    def __init__(self, grid: grids.Grid, header: int, fixed: Mapping[str, str], partnumber: str | None):
+        self._headers = [grids.cell_text(cell) for cell in grid[header]]
+        self._columns = column_names(self._headers)
+        self._lines = list(enumerate(grid, 1))[header + 1 :]
+        self._fixed, self._partnumber = fixed, partnumber
+        self._id_at = self._columns.index("deviceid")
+        ids = (grids.cell_text(line[self._id_at]) for _, line in self._lines if len(line) > self._id_at)
+        self._has_euis = any(is_eui(normal_id(text)) for text in ids)
+        self.problems: list[str] = []
+        for column in filter(None, self._columns):
+            if self._columns.count(column) > 1:
+                raise ValueError(f"two columns mean {column}; rename or delete one")
+
+    def rows(self) -> Iterator[Row]:
+        seen: dict[tuple[str, str], Row] = {}
+        for number, line in self._lines:
+            texts = [grids.cell_text(cell) for cell in line]
+            if not any(texts) or texts == self._headers or self._is_comment(texts):
+                continue
+            before = len(self.problems)
+            row = Row(number, self._cells(number, line, texts))
+            if len(self.problems) > before:
+                continue
+            deviceid = row.cells["deviceid"]
+            for key in (("deviceid", deviceid), ("name", row.cells.get("name") or deviceid)):
+                if (earlier := seen.setdefault(key, row)) is not row:
+                    if earlier.cells != row.cells:
+                        self._refuse(number, key[0], f"{key[1]} is also in row {earlier.number}; keep one")
+                    break
+            else:
+                yield row
+
+    def _is_comment(self, texts: list[str]) -> bool:
+        return texts[0].startswith("#") and (self._id_at == 0 or not any(texts[self._id_at :][:1]))
+
+    def _cells(self, number: int, line: list[grids.Cell], texts: list[str]) -> dict[str, str]:
+        if any(texts[len(self._columns) :]):
+            self.problems.append(f"row {number}: more cells than the header; quote text that holds the separator")
+            return {}
+        cells = dict.fromkeys(filter(None, self._columns), "")
+        for column, cell, text in zip(self._columns, line, texts, strict=False):
+            try:
+                if column in HEX_COLUMNS and isinstance(cell, float) and cell >= 1e15:
+                    raise ValueError(AS_NUMBER)
+                if "\n" in text and any(is_eui(normal_id(word[:16])) for word in text.split("\n")[1:]):
+                    raise ValueError("the cell runs on over the next rows; close its quote")
+                if column:
+                    cells[column] = clean(column, text)
+            except ValueError as error:
+                self._refuse(number, column, str(error))
+                cells.pop(column, None)
+        cells |= self._fixed
+        if "deviceid" in cells:
+            self._check_id(number, cells)
+        return cells
+
+    def _check_id(self, number: int, cells: dict[str, str]) -> None:
+        deviceid = cells["deviceid"]
+        try:
+            if not deviceid:
+                raise ValueError("it is empty; fill it in, or delete the row")
+            if (
+                "eui" in self._headers[self._id_at].lower()
+                or decoder_for(cells.get("partnumber") or self._partnumber)
+                or (self._has_euis and deviceid.isdecimal() and not cells.get("partnumber"))
+            ):
+                require_eui(deviceid)
+        except ValueError as error:
+            self._refuse(number, "deviceid", str(error))
+
+    def _refuse(self, number: int, column: str, cause: str) -> None:
+        header = self._headers[self._columns.index(column)] if column in self._columns else column
+        label = header if header == column else f"{header} ({column})"
+        self.problems.append(f"row {number}, column {label}: {cause}")
