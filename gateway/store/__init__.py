@@ -1,0 +1,71 @@
+"""Everything that is kept, in one SQLite file. No other package knows a table."""
+
+import secrets
+import socket
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+from gateway.model import Health, Item, Log
+from gateway.store.alerts import Alerts
+from gateway.store.cursors import Cursors
+from gateway.store.database import Database
+from gateway.store.dead_letters import DeadLetters
+from gateway.store.devices import Devices
+from gateway.store.readings import Readings
+from gateway.store.states import Counts, Link, States
+from gateway.store.unknown import Unknown
+
+
+class AppendOnlyLog(Protocol):
+    """Positions only rise, and none is used twice."""
+
+    def head(self) -> int: ...
+
+    def count_after(self, position: int) -> int: ...
+
+    def after(self, position: int, limit: int) -> tuple[list[Item], int]:
+        """About `limit` items, and the position of the last."""
+
+
+class Store:
+    def __init__(self, path: Path, site: str | None = None) -> None:
+        self.database = db = Database(path)
+        self.meta: States[Any] = States(db, "gateway_states", "meta", object)
+        self.counts = States(db, "gateway_states", "counts", Counts)
+        self.inputs = States(db, "gateway_states", "input", Health)
+        self.links = States(db, "device_states", "link", Link)
+        if self.meta.get("installation") is None:
+            with self.transaction():
+                self.meta.put("installation", self.meta.get("installation") or secrets.token_hex(6))
+                self.meta.put("host", socket.gethostname())
+        self.installation = str(self.meta.get("installation"))
+        self.site = site or str(self.meta.get("host"))
+        self.devices = Devices(db, self.meta)
+        self.unknown = Unknown(db)
+        self.readings = Readings(db, self.meta, self.devices, self.site)
+        self.alerts = Alerts(db, self.devices, self.site)
+        self.dead_letters = DeadLetters(db, self.site)
+        self.cursors = Cursors(db)
+        self.logs: dict[Log, AppendOnlyLog] = {
+            "alerts": self.alerts,
+            "readings": self.readings,
+            "dead-letters": self.dead_letters,
+        }
+
+    def transaction(self, *, dry_run: bool = False) -> AbstractContextManager[None]:
+        return self.database.transaction(dry_run=dry_run)
+
+    def trim(self) -> None:
+        """Drops some of what every upstream has had. History, alerts and dead letters stay."""
+        self.readings.trim(self.cursors.slowest("readings"))
+        self.alerts.trim(self.cursors.slowest("alerts"))
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()

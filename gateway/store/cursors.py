@@ -1,0 +1,21 @@
+"""How far each upstream has got in each log."""
+
+from msgspec import Struct
+
+from gateway.model import Health, Log
+from gateway.store.database import Database
+from gateway.store.states import States
+
+
+class Cursor(Struct):
+    positions: dict[Log, int]
+    health: Health | None = None
+    left: int | None = None  # when its upstream was found missing from the config
+
+
+class Cursors(States[Cursor]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "gateway_states", "cursor", Cursor)
+
+    def slowest(self, log: Log) -> int | None:
+        return min((cursor.positions[log] for cursor in self.all().values()), default=None)

@@ -1,0 +1,131 @@
+"""The connection and its transactions. A transaction that has ended is on the disk.
+
+The daemon and commands all write. Each holds one file lock across its transaction and any checkpoint, since
+SQLite before 3.51.3 can corrupt a file when one connection's write overlaps another's checkpoint.
+"""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlite_utils
+
+from gateway.errors import StorageError
+from gateway.store.locks import FileLock, open_private
+from gateway.store.schema import migrations
+
+_PRAGMAS = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA journal_size_limit = 8388608;
+    PRAGMA foreign_keys = ON;
+"""
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.before_commit: list[Callable[[], None]] = []
+        self.on_stale: list[Callable[[], None]] = []
+        """Called when what was read may no longer hold: after a rollback, or another process's commit."""
+        self.after_commit: list[Callable[[], None]] = []
+        with self.errors_in_words():
+            if not self.path.exists():
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                os.close(open_private(self.path, self.path.parent))
+            elif self.path.stat().st_mode & 0o077:
+                self.path.chmod(0o600)
+            self._lock = FileLock(self.path, "lock")
+            self.daemon_lock = FileLock(self.path, "daemon")
+            self._connection = sqlite3.connect(self.path, isolation_level=None)
+            self.tables = sqlite_utils.Database(self._connection, execute_plugins=False)
+            with self._lock.held():
+                self._migrate()
+        self.execute = self._connection.execute
+        self.executemany = self._connection.executemany
+        self._version = self.value("PRAGMA data_version")
+
+    def _migrate(self) -> None:
+        if not self.tables.table_names():
+            self._connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # ignored once WAL is on
+        self._connection.executescript(_PRAGMAS)
+        migrations.apply(self.tables)
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        rows = self._connection.execute(sql, parameters).fetchall()
+        return rows[0][0] if rows else None
+
+    def refresh(self) -> bool:
+        """Whether another process has committed since the last look."""
+        with self.errors_in_words():
+            version = self.value("PRAGMA data_version")
+        if version == self._version:
+            return False
+        self._version = version
+        _call(self.on_stale)
+        return True
+
+    @contextmanager
+    def transaction(self, *, dry_run: bool = False) -> Iterator[None]:
+        """All or nothing. Inside another transaction, it is part of that one."""
+        if self._connection.in_transaction:
+            yield
+            return
+        with self.errors_in_words(), self._lock.held():
+            self.execute("BEGIN IMMEDIATE")
+            committed = False
+            try:
+                self.refresh()
+                yield
+                if not dry_run:
+                    _call(self.before_commit)
+                    self.execute("COMMIT")
+                    committed = True
+            finally:
+                if not committed:
+                    self._connection.rollback()
+                    _call(self.on_stale)
+        _call(self.after_commit)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Several reads that see the same moment. Keep it short: it holds back checkpoints."""
+        outermost = not self._connection.in_transaction
+        if outermost:
+            self.execute("BEGIN")
+        try:
+            self.refresh()
+            yield
+        finally:
+            if outermost:
+                self._connection.rollback()
+
+    @contextmanager
+    def errors_in_words(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            raise StorageError(f"{self.path}: {error}", disk_full="disk is full" in str(error)) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise StorageError(f"{error.filename}: {error.strerror}") from None
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in (self.path, Path(f"{self.path}-wal")) if path.exists())
+
+    def close(self) -> None:
+        with self._lock.held():  # the last connection to close runs a checkpoint
+            self._connection.close()
+        self._lock.close()
+        self.daemon_lock.close()
+
+
+def _call(listeners: list[Callable[[], None]]) -> None:
+    for listener in listeners:
+        listener()

@@ -1,0 +1,79 @@
+"""Gives numbers to series and channels, and turns stored rows back into tall readings."""
+
+from collections.abc import Iterable
+
+from gateway.model import Device, Fitting, Item, Value, flag_names
+from gateway.store.database import Database
+from gateway.store.devices import Devices
+from gateway.times import utc_text
+
+Row = tuple[int, int, Value, int, int]
+"""A stored reading: time, series, value, flags, channel."""
+
+
+class Series:
+    def __init__(self, db: Database, devices: Devices, site: str) -> None:
+        self._db, self._devices, self._site = db, devices, site
+        self._ids: dict[tuple[int, str, str | None], tuple[int, int]] = {}
+        self._templates: dict[int, Item] = {}
+        self._templates_revision: str | None = None
+        db.on_stale += [self._ids.clear, self._templates.clear]
+
+    def ids(self, fitting: Fitting, sensor: str, unit: str | None) -> tuple[int, int]:
+        """The series and the channel, made if they are new."""
+        key = fitting.id, sensor, unit
+        if found := self._ids.get(key):
+            return found
+        value, device = self._db.value, fitting.device.id
+        series = value("SELECT id FROM series WHERE device = ? AND sensor = ?", device, sensor) or value(
+            "INSERT INTO series (device, sensor) VALUES (?, ?) RETURNING id", device, sensor
+        )
+        row = series, fitting.id, unit
+        channel = value("SELECT id FROM channels WHERE series = ? AND fitting = ? AND unit IS ?", *row) or value(
+            "INSERT INTO channels (series, fitting, unit) VALUES (?, ?, ?) RETURNING id", *row
+        )
+        self._ids[key] = series, channel
+        return series, channel
+
+    def matching(self, device: Device | None = None, sensor: str | None = None) -> list[int]:
+        """In the order in which they were first seen."""
+        where = f"{'device = ?1' if device else '?1 IS NULL'} AND (?2 IS NULL OR sensor = ?2)"
+        rows = self._db.execute(f"SELECT id FROM series WHERE {where} ORDER BY id", (device and device.id, sensor))
+        return [id_ for (id_,) in rows]
+
+    def tall(self, rows: Iterable[Row], first_seq: int | None = None) -> list[Item]:
+        if self._templates_revision != self._devices.revision:
+            self._templates_revision = self._devices.revision
+            self._templates.clear()
+        readings, last_time, text = [], None, ""
+        for seq, (time, _, value, flags, channel) in enumerate(rows, first_seq or 0):
+            if time != last_time:
+                last_time, text = time, utc_text(time)
+            reading = (self._templates.get(channel) or self._template(channel)).copy()
+            reading["seq"], reading["time"], reading["value"] = seq, text, value
+            if first_seq is None:
+                del reading["seq"]
+            if flags:
+                reading["flags"] = flag_names(flags)
+            readings.append(reading)
+        return readings
+
+    def _template(self, channel: int) -> Item:
+        sql = "SELECT fitting, sensor, unit FROM channels JOIN series ON series.id = series WHERE channels.id = ?"
+        [(fitting_id, sensor, unit)] = self._db.execute(sql, [channel])
+        fitting = self._devices.fitting(fitting_id)
+        self._templates[channel] = template = {
+            "seq": None,
+            "site": self._site,
+            "time": None,
+            "deviceid": fitting.deviceid,
+            "name": fitting.device.name,
+            "displayname": fitting.device.columns.get("displayname"),
+            "address": fitting.device.columns.get("address"),
+            "manufacturer": fitting.columns.get("manufacturer"),
+            "partnumber": fitting.columns.get("partnumber") or self._devices.default_partnumber,
+            "sensor": sensor,
+            "value": None,
+            "unit": unit,
+        }
+        return template
