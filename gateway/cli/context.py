@@ -1,0 +1,58 @@
+"""What a command works on: the config and the store, each opened when first asked for."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gateway.clock import Clock
+
+if TYPE_CHECKING:
+    from gateway.config import Config
+    from gateway.model import Device
+    from gateway.store import Store
+
+LOCAL_CONFIG, SYSTEM_CONFIG = Path("rimegate.toml"), Path("/etc/rimegate/rimegate.toml")
+
+
+class Session:
+    def __init__(self, given_path: Path | None, ctx: click.Context) -> None:
+        self.given_path, self.clock, self._ctx = given_path, Clock(), ctx
+
+    @cached_property
+    def config(self) -> Config:
+        from gateway import config
+
+        is_installed = not LOCAL_CONFIG.exists() and SYSTEM_CONFIG.parent.exists()
+        return config.load(self.given_path or (SYSTEM_CONFIG if is_installed else LOCAL_CONFIG))
+
+    @cached_property
+    def store(self) -> Store:
+        return self.open_store(self.config)
+
+    def open_store(self, config: Config, **options: bool) -> Store:
+        from gateway import logs, site
+
+        logs.configure()
+        store = self._ctx.with_resource(site.open_store(config, self.clock, **options))
+        self._ctx.with_resource(store.database.errors_in_words())
+        return store
+
+    def device(self, name_or_id: str | None) -> Device | None:
+        return None if name_or_id is None else self.store.devices.find(name_or_id)
+
+    def time(self, text: str | None, option: str) -> int | None:
+        from gateway.errors import UserError
+        from gateway.times import parse_time
+
+        try:
+            return None if text is None else parse_time(text, self.config.timezone, self.clock.now())
+        except ValueError as error:
+            raise UserError(f"{option}: {error}") from None
+
+
+pass_session = click.make_pass_decorator(Session)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

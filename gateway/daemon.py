@@ -1,0 +1,207 @@
+"""Runs the parts, and a round of housekeeping beside them. A worker that dies takes the daemon down."""
+
+import asyncio
+import gc
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from gateway import config as configuration
+from gateway import device_file, parts, site, systemd
+from gateway.clock import Clock
+from gateway.config import Config
+from gateway.delivery import review_cursors
+from gateway.errors import StorageError, UserError
+from gateway.intake import Intake
+from gateway.model import Health, Message
+from gateway.store import Store
+from gateway.watch import Watch
+from gateway.worker import Backoff
+
+ROUND_S = 0.2
+CONFIG_ALERT = "config"
+log = structlog.get_logger()
+
+
+class _Edits:
+    """Tells of a change to a file once it has stood still for a round, so that half a save is not read."""
+
+    def __init__(self) -> None:
+        self._seen: object = None
+        self._told: object = None
+
+    def settled(self, path: Path | None) -> bool:
+        try:
+            stat = path and path.stat()
+        except OSError:
+            stat = None
+        state = path, stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        is_news, self._seen = state == self._seen != self._told, state
+        if is_news:
+            self._told = state
+        return is_news
+
+    def tell_again(self) -> None:
+        self._told = None
+
+
+class Daemon:
+    def __init__(self, store: Store, config: Config, clock: Clock) -> None:
+        """Builds everything and starts nothing."""
+        self._store, self._config, self._clock = store, config, clock
+        self._context = parts.Context(store, clock, self._commit, self._condition)
+        self._parts = parts.build(config, self._context)
+        self._intake = Intake(store, config, clock)
+        self._tasks: dict[parts.Key, asyncio.Task[None]] = {}
+        self._config_edits, self._device_edits = _Edits(), _Edits()
+        self._trouble: dict[str, StorageError] = {}
+        self._stopping = asyncio.Event()
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
+        loop.add_signal_handler(signal.SIGINT, self._stopping.set)
+        loop.add_signal_handler(signal.SIGHUP, self._read_files_again)
+        self._alerts_logged = self._store.alerts.head()
+        self._watch = Watch(self._store, self._config, self._clock)
+        await self._swap(self._parts)
+        gc.freeze()  # what start-up made lives for ever, so the collector need not walk it
+        gc.set_threshold(50_000)
+        log.info("running", site=self._store.site, devices=len(self._store.devices.all()))
+        systemd.notify("READY=1")
+        try:
+            await self._keep_house()
+        finally:
+            systemd.notify("STOPPING=1")
+            await self._swap({})
+        self._watch.beat()
+        log.info("stopped")
+
+    async def _keep_house(self) -> None:
+        watchdog = systemd.Watchdog()
+        while not self._stopping.is_set():
+            try:
+                await self._round()
+                self._trouble.pop("round", None)
+            except StorageError as error:
+                self._note_trouble("round", error)
+                self._read_files_again()
+            # A restart may cure a database that cannot be written, but not a full disk.
+            if all(error.disk_full for error in self._trouble.values()):
+                watchdog.feed()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), ROUND_S)
+
+    async def _round(self) -> None:
+        for task in self._tasks.values():
+            if task.done():
+                task.result()
+        self._store.database.refresh()
+        if self._config_edits.settled(self._config.path):
+            await self._reload()
+        if self._device_edits.settled(self._config.devices.file):
+            self._apply_device_file()
+        inputs = self._inputs()
+        self._record(inputs)
+        self._watch.round(inputs)
+        review_cursors(self._store, self._config.upstreams, self._clock.now())
+        self._log_alerts()
+        self._store.trim()
+
+    async def _commit(self, messages: list[Message]) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                self._intake.take(messages)
+            except StorageError as error:
+                self._note_trouble("intake", error)
+                await asyncio.sleep(backoff.next_s())
+            else:
+                self._trouble.pop("intake", None)
+                return
+
+    def _note_trouble(self, work: str, error: StorageError) -> None:
+        if not self._trouble:
+            log.error("nothing can be stored, so inputs wait", detail=str(error))
+        self._trouble[work] = error
+
+    def _condition(self) -> str:
+        if self._trouble or any(task.done() for task in self._tasks.values()):
+            return "failing"
+        return "ok" if all(part.worker.health.up for part in self._parts.values()) else "degraded"
+
+    def _inputs(self) -> dict[str, Health]:
+        return {name: self._parts["input", name].worker.health for name in self._config.inputs}
+
+    def _record(self, inputs: dict[str, Health]) -> None:
+        """For `status`, which runs in another process."""
+        for name, health in inputs.items():
+            if self._store.inputs.get(name) != health:
+                with self._store.transaction():
+                    self._store.inputs.put(name, health)
+
+    def _read_files_again(self) -> None:
+        self._config_edits.tell_again()
+        self._device_edits.tell_again()
+
+    async def _reload(self) -> None:
+        try:
+            config = configuration.load(self._config.path)
+            for key in ("site", "database"):
+                if getattr(config, key) != getattr(self._config, key):
+                    raise UserError(f"{config.path}: {key}: a change needs a restart; restart, or change it back")
+            built = parts.build(config, self._context, self._parts)
+        except UserError as error:
+            self._settle(CONFIG_ALERT, f"the old settings stay: {error}")
+            return
+        self._settle(CONFIG_ALERT, None)
+        if config != self._config:
+            site.adopt(self._store, config)
+            self._config, self._intake = config, Intake(self._store, config, self._clock)
+            await self._swap(built)
+            self._watch.configure(config)
+            self._device_edits.tell_again()
+            log.info("config reloaded")
+
+    def _apply_device_file(self) -> None:
+        try:
+            changes = device_file.sync(self._store, self._config, self._clock.now())
+        except StorageError:
+            raise
+        except UserError as error:
+            self._settle(device_file.ALERT, f"the device table stays as it was: {error}")
+            return
+        self._settle(device_file.ALERT, None)
+        if changes:
+            log.info("device file applied", rows_changed=len(changes))
+
+    def _settle(self, rule: str, problem: str | None) -> None:
+        """Keeps a file's alert open for as long as the file is refused, and its message current."""
+        alerts, now = self._store.alerts, self._clock.now()
+        with self._store.transaction():
+            if (alert := alerts.find(rule)) and alert.message != problem:
+                alerts.close(alert, now, "the file was edited" if problem else "the file was accepted")
+            if problem:
+                alerts.open(rule, None, now, problem)
+
+    async def _swap(self, built: dict[parts.Key, parts.Part]) -> None:
+        """Inputs stop first, and each only between two commits."""
+        old, self._parts = self._parts, built
+        for key in reversed([key for key in self._tasks if built.get(key) is not old[key]]):
+            task = self._tasks.pop(key)
+            task.cancel()
+            await asyncio.wait([task])
+        for key, part in built.items():
+            if key not in self._tasks:
+                self._tasks[key] = asyncio.create_task(part.worker.run())
+
+    def _log_alerts(self) -> None:
+        """Whichever process raised them."""
+        alerts, self._alerts_logged = self._store.alerts.after(self._alerts_logged, 100_000)
+        for alert in alerts:
+            if alert["outcome"]:
+                log.info(f"alert closed: {alert['outcome']}", rule=alert["rule"], name=alert["name"])
+            else:
+                log.warning(f"alert: {alert['message']}", rule=alert["rule"])

@@ -1,0 +1,76 @@
+"""Uplinks from a broker, in a lasting session, acknowledged only after their commit."""
+
+import asyncio
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.reasoncodes import ReasonCode
+
+from gateway import mqtt
+from gateway.clock import Clock
+from gateway.config import MqttInput
+from gateway.inputs import Commit, Input
+from gateway.model import Health, Message
+from gateway.store import Store
+
+_QOS_0 = "the feed arrives at QoS 0, which no broker queues: what is sent while rimegate is away is lost"
+
+
+class MqttFeed(Input):
+    def __init__(self, name: str, settings: MqttInput, store: Store, clock: Clock, commit: Commit) -> None:
+        super().__init__(name, store, clock, commit)
+        mqtt.check(settings)
+        self._settings = settings
+        self._arrived: list[MQTTMessage] = []
+        self._granted: list[ReasonCode] = []
+        self._saw_qos_0 = False
+
+    async def connect_and_serve(self) -> None:
+        self._arrived, self._granted = [], []  # an acknowledgement is good only on its own connection
+        client_id = mqtt.client_id(self._settings, self._store.installation, f"input {self.name}")
+        # MQTT 3.1.1: The Things Stack has nothing else, and paho reads it twice as fast.
+        async with mqtt.connect(self._settings, client_id, mqtt.V3, self._prepare, lasting=True) as connection:
+            self._subscribe(connection.client)
+            await connection.read_until(lambda: self._granted or self._arrived)
+            while True:
+                await self._take(connection.client)
+                self._report()
+                await asyncio.sleep(0)  # a busy feed must leave the others their turn
+                await connection.read()
+
+    def _prepare(self, client: Client) -> None:
+        client.on_message = lambda _client, _data, message: self._arrived.append(message)
+        client.on_subscribe = self._on_subscribe
+
+    def _subscribe(self, client: Client) -> None:
+        """The broker's session remembers topics that have left the config, so we must too."""
+        key, topics = f"topics of {self.name}", list(self._settings.topics)
+        before = self._store.meta.get(key) or []
+        if dropped := [topic for topic in before if topic not in topics]:
+            client.unsubscribe(dropped)
+        client.subscribe([(topic, 1) for topic in topics])
+
+    def _on_subscribe(self, _client: Any, _data: Any, _mid: int, codes: list[ReasonCode], _properties: Any) -> None:
+        self._granted = codes
+        key, topics = f"topics of {self.name}", list(self._settings.topics)
+        if self._store.meta.get(key) != topics:
+            with self._store.transaction():
+                self._store.meta.put(key, topics)
+
+    async def _take(self, client: Client) -> None:
+        arrived, self._arrived = self._arrived, []
+        if not arrived:
+            return
+        now = self._clock.now()
+        await self._commit([Message(self.name, bytes(each.payload), now, each.retain) for each in arrived])
+        for message in arrived:
+            client.ack(message.mid, message.qos)
+            self._saw_qos_0 |= not message.qos and not message.retain
+
+    def _report(self) -> None:
+        refused = [topic for topic, code in zip(self._settings.topics, self._granted, strict=False) if code.is_failure]
+        if refused:
+            self.report(Health(False, f"the broker refused the subscription to {', '.join(refused)}"))
+        else:
+            lossy = self._saw_qos_0 or any(code.value == 0 for code in self._granted)
+            self.report(Health(True, _QOS_0 if lossy else ""))

@@ -1,0 +1,205 @@
+"""The one path from a message to its readings. A batch is one commit, so its source can then be acknowledged."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Literal
+from zlib import crc32
+
+from gateway import codecs, envelopes
+from gateway.clock import Clock
+from gateway.config import Config
+from gateway.errors import Rejection
+from gateway.model import CLOCK, Decoded, Fitting, Measurement, Message, Sample, Uplink
+from gateway.store import Store
+from gateway.store.dead_letters import DeadLetter
+from gateway.store.states import Link
+from gateway.times import MINUTE, utc_text
+from gateway.watch import hear
+
+Outcome = Literal["stored", "repeat", "ignored", "unknown", "rejected", "unreadable"]
+
+REPEAT_WINDOW = 10 * MINUTE
+_REMEMBERED_UPLINKS = 100  # for each box; at its fastest an LHT65 sends about as many in the window
+_CLOCK_TOLERANCE = 5 * MINUTE
+_FINAL_REASONS = ("conflict", "undated", "refused", "withdrawn", "too-large")  # a replay cannot mend these
+
+
+class Intake:
+    def __init__(self, store: Store, config: Config, clock: Clock) -> None:
+        self._store, self._config, self._clock = store, config, clock
+
+    def take(self, messages: Iterable[Message]) -> Counter[Outcome]:
+        outcomes: Counter[tuple[str, Outcome]] = Counter()
+        with self._store.transaction():
+            stamp_flags = 0 if self._clock.trusted() else CLOCK
+            for message in messages:
+                try:
+                    outcome = self._process(message, stamp_flags)
+                except Rejection as rejection:
+                    time = message.received if rejection.time is None else rejection.time
+                    self._store.dead_letters.add(rejection, message.body, time, message.input)
+                    outcome = "unreadable" if rejection.time is None else "rejected"
+                outcomes[message.input, outcome] += 1
+            return self._count(outcomes)
+
+    def replay(self, wanted: Callable[[DeadLetter], bool]) -> Counter[Outcome]:
+        """Takes dead letters again. Those that still give nothing stay, with today's reason."""
+        letters, outcomes = self._store.dead_letters, Counter[Outcome]()
+        for page in letters.pages():
+            with self._store.transaction():
+                for letter in filter(wanted, page):
+                    outcome = self._replay(letter)
+                    if outcome not in ("rejected", "unknown"):
+                        letters.delete(letter)
+                    outcomes[outcome] += 1
+        return outcomes
+
+    def _replay(self, letter: DeadLetter) -> Outcome:
+        if letter.reason in _FINAL_REASONS:
+            return "rejected"
+        try:
+            return self._process(Message(letter.input, letter.message.encode(), letter.time, replayed=True), 0)
+        except Rejection as rejection:
+            self._store.dead_letters.restate(letter, rejection)
+            return "rejected"
+
+    def _process(self, message: Message, stamp_flags: int) -> Outcome:
+        uplink = envelopes.identify(message.body)
+        if uplink is None:
+            return "ignored"
+        fittings = self._store.devices.fittings_of_box(uplink.deviceid)
+        if not fittings:
+            if not message.replayed:
+                self._store.unknown.count(uplink, message)
+            return "unknown"
+        link = self._store.links.get(uplink.deviceid) or Link()
+        self._store.links.put(uplink.deviceid, link)
+        time = _time_of(uplink, message, link)
+        if _is_repeat(uplink, time, link):
+            return "repeat"
+        fitting = _fitted_at(fittings, time) or fittings[-1]
+        try:
+            _check(uplink, message, fitting)
+            decoded = codecs.decode(uplink, fitting.columns.get("partnumber") or self._config.devices.partnumber)
+            flags = stamp_flags if uplink.time is None else 0
+            outcome = self._record(decoded, uplink, fittings, time, flags, message.received)
+        except Rejection as rejection:
+            rejection.deviceid, rejection.name, rejection.time = uplink.deviceid, fitting.device.name, time
+            raise
+        _remember(uplink, time, link)
+        if outcome != "repeat" and not (message.retained and time > message.received + _CLOCK_TOLERANCE):
+            self._note_heard(uplink, decoded, message, min(time, message.received), link, fitting)
+        return outcome
+
+    def _record(
+        self,
+        decoded: Decoded,
+        uplink: Uplink,
+        fittings: list[Fitting],
+        sent: int,
+        sent_flags: int,
+        received: int,
+    ) -> Outcome:
+        """Stores each sample where the box was at that sample's time. The first value for a time wins."""
+        add = self._store.readings.add
+        outcome: Outcome = "ignored"
+        rejection = None
+        for sample in decoded.samples:
+            time, flags = _when(sample, sent, sent_flags, received)
+            fitting = _fitted_at(fittings, time)
+            if not fitting or not fitting.device.active:
+                rejection = _misplaced(fitting, time)
+                continue
+            is_new = False
+            for measurement in sample.measurements:
+                if (first := add(fitting, time, measurement, flags)) is None:
+                    is_new = True
+                elif first != measurement.value:
+                    clash = f"{measurement.sensor} at {utc_text(time)} is stored as {first}, not {measurement.value}"
+                    rejection = rejection or Rejection("conflict", clash)
+            if is_new:
+                outcome = "stored"
+                if sample.time is None and not sample.age:
+                    for measurement in self._link_readings(uplink):
+                        add(fitting, time, measurement, flags)
+            elif sample.measurements and outcome == "ignored":
+                outcome = "repeat"
+        if rejection:
+            raise rejection
+        return outcome
+
+    def _link_readings(self, uplink: Uplink) -> list[Measurement]:
+        if not (wanted := self._config.devices.link_readings):
+            return []
+        known = (("rssi", uplink.rssi, "dBm"), ("snr", uplink.snr, "dB"), ("f_counter", uplink.counter, None))
+        return [Measurement(name, value, unit) for name, value, unit in known if name in wanted and value is not None]
+
+    def _note_heard(
+        self, uplink: Uplink, decoded: Decoded, message: Message, heard: int, link: Link, fitting: Fitting
+    ) -> None:
+        now = self._clock.now() if message.replayed else message.received
+        if link.heard is None or heard >= link.heard or link.heard > now:
+            link.heard, link.input = heard, message.input
+            link.rssi, link.snr, link.counter = uplink.rssi, uplink.snr, uplink.counter
+            link.status.update(decoded.status)
+            if fitting.until is None:
+                hear(self._store, self._config, fitting.device, heard, now)
+
+    def _count(self, outcomes: Counter[tuple[str, Outcome]]) -> Counter[Outcome]:
+        totals = Counter[Outcome]()
+        for (input_, outcome), count in outcomes.items():
+            counts = self._store.counts.get(input_) or {}
+            self._store.counts.put(input_, counts | {outcome: counts.get(outcome, 0) + count})
+            totals[outcome] += count
+        return totals
+
+
+def _time_of(uplink: Uplink, message: Message, link: Link) -> int:
+    """The uplink's own time, else its arrival, kept apart from the last by a millisecond."""
+    if uplink.time is not None:
+        return uplink.time
+    if message.replayed:
+        return message.received
+    crowded = 0 <= link.stamped - message.received < REPEAT_WINDOW  # more is a clock that stepped back
+    link.stamped = link.stamped + 1 if crowded else message.received
+    return link.stamped
+
+
+def _check(uplink: Uplink, message: Message, fitting: Fitting) -> None:
+    if not fitting.device.active:
+        raise _misplaced(fitting, 0)
+    if message.retained and uplink.time is None:
+        raise Rejection("undated", "the broker kept this message for an unknown time, and it has none of its own")
+
+
+def _when(sample: Sample, sent: int, sent_flags: int, received: int) -> tuple[int, int]:
+    time, flags = (sent - sample.age, sent_flags) if sample.time is None else (sample.time, 0)
+    return time, flags | sample.flags | (CLOCK if time > received + _CLOCK_TOLERANCE else 0)
+
+
+def _fitted_at(fittings: list[Fitting], time: int) -> Fitting | None:
+    for fitting in fittings:
+        if fitting.covers(time):
+            return fitting
+    return None
+
+
+def _misplaced(fitting: Fitting | None, time: int) -> Rejection:
+    if fitting:
+        return Rejection("inactive", f"{fitting.device.name} is marked inactive in the device table")
+    return Rejection("unfitted", f"the sensor was not on any device at {utc_text(time)}")
+
+
+def _is_repeat(uplink: Uplink, time: int, link: Link) -> bool:
+    seen = link.recent.get(uplink.counter) if uplink.counter is not None and uplink.payload is not None else None
+    return seen is not None and abs(time - seen[0]) <= REPEAT_WINDOW and seen[1] == crc32(uplink.payload or b"")
+
+
+def _remember(uplink: Uplink, time: int, link: Link) -> None:
+    if uplink.counter is None or uplink.payload is None:
+        return
+    recent = link.recent
+    recent.pop(uplink.counter, None)
+    recent[uplink.counter] = time, crc32(uplink.payload)
+    while recent[oldest := next(iter(recent))][0] < time - REPEAT_WINDOW or len(recent) > _REMEMBERED_UPLINKS:
+        del recent[oldest]

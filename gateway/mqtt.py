@@ -1,0 +1,171 @@
+"""One connection to a broker. paho speaks the protocol, and asyncio owns the socket.
+
+That keeps connecting and TLS off paho's blocking calls, and moves many packets with each system call. Each
+connection has a new paho client, so nothing queued for a dead connection is sent on the next.
+"""
+
+import asyncio
+import io
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from hashlib import sha256
+from typing import Any
+
+from paho.mqtt import client as paho
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from gateway.config import Broker
+from gateway.errors import UserError
+
+V3, V5 = MQTTProtocolVersion.MQTTv311, MQTTProtocolVersion.MQTTv5
+ANSWER_WITHIN_S = 10
+_KEEPALIVE_S = 30
+_READ_BYTES = 256 * 1024
+
+
+def client_id(broker: Broker, installation: str, name: str) -> str:
+    """Fixed, so the session lasts; unlike any other site's; and within MQTT 3.1.1's 23 characters."""
+    return broker.client_id or "rimegate" + sha256(f"{installation} {name}".encode()).hexdigest()[:15]
+
+
+def tls_context(broker: Broker) -> ssl.SSLContext | None:
+    if not broker.tls:
+        return None
+    key = "ca_file"
+    try:
+        context = ssl.create_default_context(cafile=broker.ca_file)
+        if broker.cert_file:
+            key = "cert_file and key_file"
+            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
+    except OSError as error:
+        cause = "not in PEM form, or locked by a passphrase" if isinstance(error, ssl.SSLError) else error.strerror
+        raise UserError(f"{key}: {cause}") from None
+    return context
+
+
+def check(broker: Broker) -> None:
+    tls_context(broker)
+    broker.secret()
+
+
+class _Wire:
+    """What paho takes for a socket."""
+
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self._writer = writer
+        self._outgoing: list[bytes] = []
+        self.incoming = io.BytesIO()
+
+    def recv(self, size: int) -> bytes:
+        if data := self.incoming.read(size):
+            return data
+        raise BlockingIOError
+
+    def send(self, data: bytes) -> int:
+        if not self._outgoing:
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._outgoing.append(data)
+        return len(data)
+
+    def flush(self) -> None:
+        if self._outgoing and not self._writer.is_closing():
+            self._writer.write(b"".join(self._outgoing))
+        self._outgoing.clear()
+
+    def setblocking(self, flag: bool) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class _Client(paho.Client):
+    wire: _Wire
+
+    def _create_socket(self) -> Any:
+        return self.wire
+
+
+class Connection:
+    def __init__(self, client: _Client, reader: asyncio.StreamReader) -> None:
+        self.client, self._reader = client, reader
+        self.limits: Properties | None = None
+        """What an MQTT 5 broker said of itself."""
+        self._accepted = False
+        self._ended: str | None = None
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+
+    async def read(self) -> None:
+        """Waits up to a second for packets, and runs their callbacks."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                data = await self._reader.read(_READ_BYTES)
+            if not data:
+                raise ConnectionError("the broker closed the connection")
+            self.client.wire.incoming = incoming = io.BytesIO(data)
+            try:
+                while incoming.tell() < len(data) and not self._ended:
+                    self.client.loop_read()
+            except (ValueError, KeyError) as error:  # paho's answer to a code or property it does not know
+                raise ConnectionError(f"the broker broke the protocol: {error}") from None
+        self.client.loop_misc()
+        if self._ended:
+            raise ConnectionError(self._ended)
+
+    async def read_until(self, done: Callable[[], object]) -> None:
+        async with asyncio.timeout(ANSWER_WITHIN_S):
+            while not done():
+                await self.read()
+
+    async def accepted(self) -> None:
+        await self.read_until(lambda: self._accepted)
+
+    def _on_connect(self, _client: Any, _data: Any, _flags: Any, code: ReasonCode, limits: Properties | None) -> None:
+        self._accepted, self.limits = not code.is_failure, limits
+        if code.is_failure:
+            hint = '; set protocol = "3.1.1"' if "version" in str(code) and self.client.protocol == V5 else ""
+            self._ended = f"the broker refused the connection: {code}{hint}"
+
+    def _on_disconnect(self, _client: Any, _data: Any, _flags: Any, code: ReasonCode, _properties: Any) -> None:
+        self._ended = self._ended or f"the connection ended: {code}"
+
+
+@asynccontextmanager
+async def connect(
+    broker: Broker,
+    client_id: str,
+    protocol: MQTTProtocolVersion,
+    prepare: Callable[[paho.Client], None],
+    *,
+    lasting: bool = False,
+) -> AsyncIterator[Connection]:
+    """`prepare` sets callbacks and a will first, since a lasting session's messages follow the handshake at once."""
+    client = _Client(
+        CallbackAPIVersion.VERSION2,
+        client_id,
+        clean_session=None if protocol == V5 else not lasting,
+        protocol=protocol,
+        reconnect_on_failure=False,
+        manual_ack=True,
+    )
+    client.username_pw_set(broker.user, broker.secret())
+    prepare(client)
+    address = broker.address
+    async with asyncio.timeout(ANSWER_WITHIN_S):
+        reader, writer = await asyncio.open_connection(
+            address.host, address.port, ssl=tls_context(broker), limit=_READ_BYTES
+        )
+    client.wire = _Wire(writer)
+    connection = Connection(client, reader)
+    try:
+        client.connect(address.host, address.port, _KEEPALIVE_S)
+        await connection.accepted()
+        yield connection
+    finally:
+        client.wire.flush()  # no DISCONNECT, so the broker publishes the will
+        if writer.transport.get_write_buffer_size():
+            writer.transport.abort()
+        writer.close()

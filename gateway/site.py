@@ -1,0 +1,51 @@
+"""Opens the store as the config describes it. The daemon and every command start here."""
+
+import structlog
+
+from gateway import device_file
+from gateway.clock import Clock
+from gateway.config import PLACEHOLDER, Config, MqttUpstream
+from gateway.delivery import create_cursors
+from gateway.errors import StorageError, UserError
+from gateway.store import Store
+from gateway.tables.device_columns import SPELLINGS
+
+log = structlog.get_logger()
+
+
+def open_store(config: Config, clock: Clock, *, sync: bool = True, as_daemon: bool = False) -> Store:
+    store = Store(config.database, config.site)
+    try:
+        if as_daemon and not store.database.daemon_lock.claim():
+            raise UserError(f"another rimegate is already running on {config.database}")
+        adopt(store, config)
+        if sync:
+            _sync(store, config, clock)
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def adopt(store: Store, config: Config) -> None:
+    store.devices.default_partnumber = config.devices.partnumber
+    create_cursors(store, config.upstreams)
+
+
+def _sync(store: Store, config: Config, clock: Clock) -> None:
+    """A bad file stops only a new site, which would otherwise filter every uplink as unknown."""
+    try:
+        device_file.sync(store, config, clock.now())
+    except UserError as error:
+        if isinstance(error, StorageError) or not device_file.was_ever_applied(store):
+            raise
+        log.warning(f"the device table stays as it was: {error}")
+
+
+def check_topics(store: Store, config: Config) -> None:
+    """Finds a misspelt column in a topic. The daemon writes "_" there, rather than hold readings back."""
+    known = {"site", "sensor", "unit", *SPELLINGS}.union(*(device.columns for device in store.devices.all()))
+    for name, upstream in config.upstreams.items():
+        if isinstance(upstream, MqttUpstream):
+            for column in set(PLACEHOLDER.findall(upstream.topic or "")) - known:
+                raise UserError(f"{config.path}: [[upstream]] {name}, topic: no device has a column {{{column}}}")

@@ -1,0 +1,77 @@
+"""How the gateway and each device stand, as any process can tell from the store."""
+
+import shutil
+
+from gateway.config import Config
+from gateway.model import LOGS, Device, Health, Item
+from gateway.store import Store
+from gateway.store.states import Link
+from gateway.times import utc_text
+from gateway.watch import OFFLINE
+
+_STANDARD_COLUMNS = ("displayname", "address", "manufacturer", "partnumber")
+
+
+def of_gateway(store: Store, config: Config) -> Item:
+    running = store.database.daemon_lock.is_claimed()
+
+    def state(health: Health | None) -> Item:
+        if not running or health is None:
+            return {"state": "stopped", "detail": health.detail if health and health.up else ""}
+        return {"state": "up" if health.up else "down", "detail": health.detail}
+
+    with store.database.snapshot():
+        counts = store.counts.all()
+        return {
+            "site": store.site,
+            "running": running,
+            "devices": len(store.devices.all()),
+            "readings": store.readings.head(),
+            "dead_letters": store.dead_letters.count_after(0),
+            "inputs": [
+                {"name": name, **state(store.inputs.get(name)), "messages": counts.get(name, {})}
+                for name in config.inputs
+            ],
+            "upstreams": [
+                {
+                    "name": name,
+                    **(state(cursor.health) if name in config.upstreams else {"state": "removed", "detail": ""}),
+                    "backlog": {log: store.logs[log].count_after(cursor.positions[log]) for log in LOGS},
+                }
+                for name, cursor in store.cursors.all().items()
+            ],
+            "alerts": store.alerts.items(),
+            "disk": {
+                "database_bytes": store.database.size(),
+                "free_bytes": shutil.disk_usage(store.database.path).free,
+            },
+        }
+
+
+def of_device(store: Store, device: Device) -> Item:
+    """Every column but the secrets, and what hearing the box has told."""
+    link = store.links.get(device.deviceid) or Link()
+    row: Item = {"deviceid": device.deviceid, "name": device.name} | dict.fromkeys(_STANDARD_COLUMNS)
+    row |= {"partnumber": store.devices.default_partnumber, "source": store.site} | device.columns
+    row |= {"active": int(device.active)} | {key: float(row[key]) for key in ("lat", "long") if key in row}
+    heard = {
+        "state": _state(store, device, link),
+        "last_heard": None if link.heard is None else utc_text(link.heard),
+        "input": link.input,
+        "rssi": link.rssi,
+        "snr": link.snr,
+        "f_counter": link.counter,
+    }
+    for key, value in (heard | link.status).items():
+        row[f"heard_{key}" if key in device.columns else key] = value  # the user's columns come first
+    return row
+
+
+def _state(store: Store, device: Device, link: Link) -> str:
+    if device.removed:
+        return "removed"
+    if not device.active:
+        return "inactive"
+    if link.heard is None:
+        return "never heard"
+    return "offline" if store.alerts.find(OFFLINE, device) else "healthy"

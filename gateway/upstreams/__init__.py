@@ -1,0 +1,1 @@
+"""Upstreams take the logs somewhere else. Each imports its library only when it is configured."""

@@ -1,0 +1,169 @@
+"""Notices silence: a device's, an input's, and the daemon's own.
+
+A device's silence counts only while the daemon runs and the input that last heard it is up. Each device waits in
+a heap until it could first be overdue, so an uplink costs the watch nothing and a round scans nothing.
+"""
+
+import heapq
+from collections.abc import Mapping
+
+from gateway.clock import Clock
+from gateway.config import Config
+from gateway.model import Device, Health
+from gateway.rules import DeviceTimeoutTrigger, Pauses
+from gateway.store import Store
+from gateway.store.states import Link, States
+from gateway.times import MINUTE, SECOND, duration_text, parse_limit, utc_text
+
+OFFLINE, INPUT_DOWN, MONITORING_GAP = "offline", "input-down", "monitoring-gap"
+_ANY_INPUT = ""  # stands in for a device that no configured input has heard
+_LONGEST_HEARTBEAT = 5 * MINUTE  # how much listening a power cut can make the watch forget
+_LONGEST_INPUT_OUTAGE = 10 * MINUTE
+_USUAL_LIMIT = 65 * MINUTE
+_CLOCK_STEP = 5 * SECOND
+
+
+def offline_trigger(device: Device, config: Config) -> DeviceTimeoutTrigger | None:
+    if device.removed or not device.active:
+        return None
+    limit = parse_limit(device.columns.get("offline_after", config.devices.offline_after))
+    message = device.columns.get("offline_message", config.devices.offline_message)
+    return DeviceTimeoutTrigger(limit, message) if limit else None
+
+
+def hear(store: Store, config: Config, device: Device, heard: int, now: int) -> None:
+    """Closes the device's offline alert, unless the news is itself too old."""
+    if alert := store.alerts.find(OFFLINE, device):
+        trigger = offline_trigger(device, config)
+        if trigger and trigger.remaining(heard, now):
+            store.alerts.close(alert, heard, "heard again")
+
+
+class Watch:
+    def __init__(self, store: Store, config: Config, clock: Clock) -> None:
+        """Starts with every input paused since the daemon was last known to run."""
+        self._store, self._clock = store, clock
+        self._pauses = States(store.database, "device_states", "pauses", Pauses)
+        self._last_round = clock.now(), clock.monotonic()
+        self._down_since: dict[str, int] = {}
+        self.configure(config)
+        now, alive = clock.now(), store.meta.get("alive")
+        with store.transaction():
+            self._pause_all(alive or 0, now)
+            if alive and now - alive >= self._shortest_limit:
+                message = f"rimegate was not running for {duration_text(now - alive)}, so nothing was monitored"
+                store.alerts.open(MONITORING_GAP, None, alive, message, closed=now)
+            self.beat()
+
+    def configure(self, config: Config) -> None:
+        """Looks at every device afresh."""
+        self._config, self._revision = config, self._store.devices.revision
+        triggers = ((device.id, offline_trigger(device, config)) for device in self._store.devices.all())
+        self._triggers = {id_: trigger for id_, trigger in triggers if trigger}
+        self._shortest_limit = min((each.timeout for each in self._triggers.values()), default=_USUAL_LIMIT)
+        self._due = [(self._clock.monotonic(), id_) for id_ in sorted(self._triggers)]
+        self._has_strays = True
+
+    def beat(self) -> None:
+        """Records that the daemon runs."""
+        with self._store.transaction():
+            self._store.meta.put("alive", self._clock.now())
+        self._last_beat = self._clock.monotonic()
+
+    def round(self, inputs: Mapping[str, Health]) -> None:
+        """Writes only when something has changed, or a heartbeat is due."""
+        now, monotonic = self._clock.now(), self._clock.monotonic()
+        if self._revision != self._store.devices.revision:
+            self.configure(self._config)
+        self._allow_for_clock_step(now, monotonic)
+        listening = {name: health.up for name, health in inputs.items()}
+        self._follow(listening | {_ANY_INPUT: not inputs or any(listening.values())}, now)
+        self._alert_on_inputs(inputs, now, monotonic)
+        if self._has_strays:
+            self._close_strays(inputs, now)
+        self._alert_on_devices(inputs, now, monotonic)
+        if monotonic - self._last_beat >= min(_LONGEST_HEARTBEAT, self._shortest_limit // 10):
+            self.beat()
+
+    def _pause_all(self, since: int, now: int) -> None:
+        for name, pauses in self._pauses.all().items():
+            pauses.cut_at(now)
+            pauses.begin(min(since, now))
+            self._pauses.put(name, pauses)
+
+    def _allow_for_clock_step(self, now: int, monotonic: int) -> None:
+        expected = self._last_round[0] + monotonic - self._last_round[1]
+        if abs(now - expected) >= _CLOCK_STEP:
+            with self._store.transaction():
+                self._pause_all(expected, now)
+                self.beat()
+        self._last_round = now, monotonic
+
+    def _follow(self, listening: Mapping[str, bool], now: int) -> None:
+        for name, up in listening.items():
+            known = self._pauses.get(name)
+            if known is None or up != (known.since is None):
+                with self._store.transaction():
+                    pauses = self._pauses.get(name) or Pauses(since=0)
+                    (pauses.end if up else pauses.begin)(now)
+                    self._pauses.put(name, pauses)
+
+    def _alert_on_inputs(self, inputs: Mapping[str, Health], now: int, monotonic: int) -> None:
+        alerts = self._store.alerts
+        self._down_since = {name: self._down_since.get(name, monotonic) for name in inputs if not inputs[name].up}
+        for name, health in inputs.items():
+            alert, down_for = alerts.find(INPUT_DOWN, name), monotonic - self._down_since.get(name, monotonic)
+            if alert and health.up:
+                with self._store.transaction():
+                    alerts.close(alert, now, "the input is back")
+            elif not alert and down_for >= min(_LONGEST_INPUT_OUTAGE, self._shortest_limit):
+                message = f"input {name} is down, so its devices are not monitored: {health.detail}"
+                with self._store.transaction():
+                    alerts.open(INPUT_DOWN, name, now - down_for, message)
+
+    def _close_strays(self, inputs: Mapping[str, Health], now: int) -> None:
+        """Alerts about what has left the config or the table."""
+        with self._store.transaction():
+            for alert in self._store.alerts.all_open():
+                if alert.rule == OFFLINE and alert.device not in self._triggers:
+                    self._store.alerts.close(alert, now, "the device is no longer watched")
+                elif alert.rule == INPUT_DOWN and alert.subject not in inputs:
+                    self._store.alerts.close(alert, now, "the input left the config")
+        self._has_strays = False
+
+    def _alert_on_devices(self, inputs: Mapping[str, Health], now: int, monotonic: int) -> None:
+        if not self._due or self._due[0][0] > monotonic:
+            return
+        popped: list[int] = []
+        while self._due and self._due[0][0] <= monotonic:
+            popped.append(heapq.heappop(self._due)[1])
+        waits = dict.fromkeys(popped, 0)  # if the commit fails, they are due again
+        try:
+            with self._store.transaction():
+                found = {id_: self._check(self._store.devices.by_id(id_), inputs, now) for id_ in popped}
+            waits = found
+        finally:
+            for id_, wait in waits.items():
+                heapq.heappush(self._due, (monotonic + wait, id_))
+
+    def _check(self, device: Device, inputs: Mapping[str, Health], now: int) -> int:
+        """Opens the device's alert if it is overdue. Returns how long it can be left alone."""
+        trigger, link = self._triggers[device.id], self._store.links.get(device.deviceid) or Link()
+        self._bring_into_the_past(device, link, now)
+        pauses = self._pauses.get(link.input if link.input and link.input in inputs else _ANY_INPUT)
+        if remaining := trigger.remaining(max(link.heard or 0, device.watched_since), now, pauses):
+            return remaining
+        if offline_trigger(device, self._config):
+            last = f"last heard at {utc_text(link.heard)}" if link.heard else "never heard"
+            message = f"{device.name} has been silent for {duration_text(trigger.timeout)}; {last}"
+            self._store.alerts.open(OFFLINE, device, now, trigger.offline_event or message)
+        return trigger.timeout // 20  # soon enough to time its next silence
+
+    def _bring_into_the_past(self, device: Device, link: Link, now: int) -> None:
+        """After the clock has stepped back, silence would not start until it had caught up."""
+        if link.heard and link.heard > now + _CLOCK_STEP:
+            link.heard = now
+            self._store.links.put(device.deviceid, link)
+        if device.watched_since > now + _CLOCK_STEP:
+            device.watched_since = now
+            self._store.devices.save(device)
