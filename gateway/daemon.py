@@ -9,16 +9,15 @@ from pathlib import Path
 import structlog
 
 from gateway import config as configuration
-from gateway import device_file, parts, site, systemd
+from gateway import device_file, parts, systemd
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.delivery import review_cursors
 from gateway.errors import StorageError, UserError
-from gateway.intake import Intake
-from gateway.model import Health, Message
+from gateway.model import Health
+from gateway.runtime import Runtime
 from gateway.store import Store
 from gateway.watch import Watch
-from gateway.worker import Backoff
 
 ROUND_S = 0.2
 CONFIG_ALERT = "config"
@@ -51,12 +50,10 @@ class Daemon:
     def __init__(self, store: Store, config: Config, clock: Clock) -> None:
         """Builds everything and starts nothing."""
         self._store, self._config, self._clock = store, config, clock
-        self._context = parts.Context(store, clock, self._commit, self._condition)
-        self._parts = parts.build(config, self._context)
-        self._intake = Intake(store, config, clock)
+        self._runtime = Runtime(store, config, clock)
+        self._parts = parts.build(config, self._runtime)
         self._tasks: dict[parts.Key, asyncio.Task[None]] = {}
         self._config_edits, self._device_edits = _Edits(), _Edits()
-        self._trouble: dict[str, StorageError] = {}
         self._stopping = asyncio.Event()
 
     async def run(self) -> None:
@@ -84,12 +81,11 @@ class Daemon:
         while not self._stopping.is_set():
             try:
                 await self._round()
-                self._trouble.pop("round", None)
             except StorageError as error:
-                self._note_trouble("round", error)
+                self._runtime.note_trouble(error)
                 self._read_files_again()
             # A restart may cure a database that cannot be written, but not a full disk.
-            if all(error.disk_full for error in self._trouble.values()):
+            if not self._runtime.trouble or self._runtime.trouble.disk_full:
                 watchdog.feed()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), ROUND_S)
@@ -99,6 +95,9 @@ class Daemon:
             if task.done():
                 task.result()
         self._store.database.refresh()
+        if self._runtime.trouble:
+            self._watch.beat()  # to find out whether it has passed
+            self._runtime.trouble = None
         if self._config_edits.settled(self._config.path):
             await self._reload()
         if self._device_edits.settled(self._config.devices.file):
@@ -109,28 +108,6 @@ class Daemon:
         review_cursors(self._store, self._config.upstreams, self._clock.now())
         self._log_alerts()
         self._store.trim()
-
-    async def _commit(self, messages: list[Message]) -> None:
-        backoff = Backoff()
-        while True:
-            try:
-                self._intake.take(messages)
-            except StorageError as error:
-                self._note_trouble("intake", error)
-                await asyncio.sleep(backoff.next_s())
-            else:
-                self._trouble.pop("intake", None)
-                return
-
-    def _note_trouble(self, work: str, error: StorageError) -> None:
-        if not self._trouble:
-            log.error("nothing can be stored, so inputs wait", detail=str(error))
-        self._trouble[work] = error
-
-    def _condition(self) -> str:
-        if self._trouble or any(task.done() for task in self._tasks.values()):
-            return "failing"
-        return "ok" if all(part.worker.health.up for part in self._parts.values()) else "degraded"
 
     def _inputs(self) -> dict[str, Health]:
         return {name: self._parts["input", name].worker.health for name in self._config.inputs}
@@ -152,14 +129,14 @@ class Daemon:
             for key in ("site", "database"):
                 if getattr(config, key) != getattr(self._config, key):
                     raise UserError(f"{config.path}: {key}: a change needs a restart; restart, or change it back")
-            built = parts.build(config, self._context, self._parts)
+            built = parts.build(config, self._runtime, self._parts)
         except UserError as error:
             self._settle(CONFIG_ALERT, f"the old settings stay: {error}")
             return
         self._settle(CONFIG_ALERT, None)
         if config != self._config:
-            site.adopt(self._store, config)
-            self._config, self._intake = config, Intake(self._store, config, self._clock)
+            self._runtime.configure(config)
+            self._config = config
             await self._swap(built)
             self._watch.configure(config)
             self._device_edits.tell_again()
@@ -189,6 +166,7 @@ class Daemon:
     async def _swap(self, built: dict[parts.Key, parts.Part]) -> None:
         """Inputs stop first, and each only between two commits."""
         old, self._parts = self._parts, built
+        self._runtime.workers = [part.worker for part in built.values()]
         for key in reversed([key for key in self._tasks if built.get(key) is not old[key]]):
             task = self._tasks.pop(key)
             task.cancel()

@@ -35,11 +35,24 @@ class Refused(Exception):
     """One of the items will never be accepted."""
 
 
+class _Hold:
+    """Keeps back a log that was not taken, so that the others get their turn. Some brokers refuse by hanging up."""
+
+    def __init__(self) -> None:
+        self.why, self.until = "", 0.0
+        self._backoff: Backoff | None = None
+
+    def restart(self, now: float) -> None:
+        self.until = now + (self._backoff.next_s() if self._backoff else 0)  # once may be chance
+        self._backoff = self._backoff or Backoff(_LONGEST_RETRY_S)
+
+
 class Upstream(Worker):
     def __init__(self, name: str, store: Store, clock: Clock) -> None:
         super().__init__("upstream", name)
         self._store, self._clock = store, clock
         self._positions: dict[Log, int] = {}
+        self._holds: dict[Log, _Hold] = {}
         self._unsaved_since: float | None = None
         self._news = asyncio.Event()
 
@@ -73,30 +86,26 @@ class Upstream(Worker):
 
     async def deliver(self) -> None:
         """Runs for as long as the connection does."""
-        loop, backoff = asyncio.get_running_loop(), Backoff(_LONGEST_RETRY_S)
-        held: dict[Log, tuple[float, str]] = {}
+        loop = asyncio.get_running_loop()
+        for hold in self._holds.values():
+            hold.restart(loop.time())
         while True:
             self._news.clear()
-            for log in LOGS:
-                if log in held and loop.time() < held[log][0]:
-                    continue
-                try:
-                    if await self._deliver_window(log):
-                        held.pop(log, None)
-                        break
-                except TryAgain as error:
-                    held[log] = loop.time() + backoff.next_s(), f"{log} refused: {error}"
-            else:
-                self._report_held(held)
-                await self._rest([until for until, _ in held.values() if until > loop.time()])
-            self._report_held(held)
+            why = "; ".join(f"{log} refused: {hold.why}" for log, hold in self._holds.items() if hold.why)
+            self.report(Health(not why, why))
             if self._unsaved_since is not None and loop.time() - self._unsaved_since >= _SAVE_AFTER_S:
                 self._unsaved_since = loop.time()
                 with suppress(StorageError):  # a full disk must not stop delivery
                     self._save()
+            for log in LOGS:
+                is_held = log in self._holds and loop.time() < self._holds[log].until
+                if not is_held and await self._deliver_window(log):
+                    break
+            else:
+                await self._rest([hold.until for hold in self._holds.values()])
 
-    def _report_held(self, held: dict[Log, tuple[float, str]]) -> None:
-        self.report(Health(not held, "; ".join(why for _, why in held.values())))
+    def note_refusal(self, log: Log, why: str) -> None:
+        self._holds[log].why = why
 
     async def _rest(self, deadlines: list[float]) -> None:
         if self._unsaved_since is not None:
@@ -106,12 +115,23 @@ class Upstream(Worker):
                 await self._news.wait()
 
     async def _deliver_window(self, log: Log) -> bool:
+        """Whether there was anything to try."""
         items, position = self._store.logs[log].after(self._positions[log], WINDOW)
-        if items:
+        if not items:
+            self._holds.pop(log, None)
+            return False
+        hold = self._holds.setdefault(log, _Hold())  # it stays if the connection ends meanwhile
+        loop = asyncio.get_running_loop()
+        try:
             await self._send_or_set_aside(log, items)
+        except TryAgain as error:
+            hold.why = str(error)
+            hold.restart(loop.time())
+        else:
+            del self._holds[log]
             self._positions[log] = position
-            self._unsaved_since = self._unsaved_since or asyncio.get_running_loop().time()
-        return bool(items)
+            self._unsaved_since = self._unsaved_since or loop.time()
+        return True
 
     async def _send_or_set_aside(self, log: Log, items: list[Item]) -> None:
         """Halves a refused batch until the item at fault stands alone."""

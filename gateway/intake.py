@@ -3,30 +3,28 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Literal
-from zlib import crc32
 
-from gateway import codecs, envelopes
+from gateway import codecs, envelopes, repeats
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.errors import Rejection
-from gateway.model import CLOCK, Decoded, Fitting, Measurement, Message, Sample, Uplink
+from gateway.model import CLOCK, Decoded, Fitting, Measurement, Message, Uplink
+from gateway.recorder import CLOCK_TOLERANCE, Recorder
 from gateway.store import Store
 from gateway.store.dead_letters import DeadLetter
 from gateway.store.states import Link
-from gateway.times import MINUTE, utc_text
+from gateway.times import utc_text
 from gateway.watch import hear
 
 Outcome = Literal["stored", "repeat", "ignored", "unknown", "rejected", "unreadable"]
 
-REPEAT_WINDOW = 10 * MINUTE
-_REMEMBERED_UPLINKS = 100  # for each box; at its fastest an LHT65 sends about as many in the window
-_CLOCK_TOLERANCE = 5 * MINUTE
 _FINAL_REASONS = ("conflict", "undated", "refused", "withdrawn", "too-large")  # a replay cannot mend these
 
 
 class Intake:
     def __init__(self, store: Store, config: Config, clock: Clock) -> None:
         self._store, self._config, self._clock = store, config, clock
+        self.recorder = Recorder(store, config)
 
     def take(self, messages: Iterable[Message]) -> Counter[Outcome]:
         outcomes: Counter[tuple[str, Outcome]] = Counter()
@@ -75,7 +73,7 @@ class Intake:
         link = self._store.links.get(uplink.deviceid) or Link()
         self._store.links.put(uplink.deviceid, link)
         time = _time_of(uplink, message, link)
-        if _is_repeat(uplink, time, link):
+        if repeats.is_among(link.recent, uplink, time):
             return "repeat"
         fitting = _fitted_at(fittings, time) or fittings[-1]
         try:
@@ -86,8 +84,8 @@ class Intake:
         except Rejection as rejection:
             rejection.deviceid, rejection.name, rejection.time = uplink.deviceid, fitting.device.name, time
             raise
-        _remember(uplink, time, link)
-        if outcome != "repeat" and not (message.retained and time > message.received + _CLOCK_TOLERANCE):
+        link.recent = repeats.remember(link.recent, uplink, time)
+        if outcome != "repeat" and not (message.retained and time > message.received + CLOCK_TOLERANCE):
             self._note_heard(uplink, decoded, message, min(time, message.received), link, fitting)
         return outcome
 
@@ -100,28 +98,21 @@ class Intake:
         sent_flags: int,
         received: int,
     ) -> Outcome:
-        """Stores each sample where the box was at that sample's time. The first value for a time wins."""
-        add = self._store.readings.add
+        """Stores each sample where the box was at that sample's time."""
         outcome: Outcome = "ignored"
         rejection = None
         for sample in decoded.samples:
-            time, flags = _when(sample, sent, sent_flags, received)
+            time, flags = (sent - sample.age, sent_flags) if sample.time is None else (sample.time, 0)
             fitting = _fitted_at(fittings, time)
             if not fitting or not fitting.device.active:
                 rejection = _misplaced(fitting, time)
                 continue
-            is_new = False
-            for measurement in sample.measurements:
-                if (first := add(fitting, time, measurement, flags)) is None:
-                    is_new = True
-                elif first != measurement.value:
-                    clash = f"{measurement.sensor} at {utc_text(time)} is stored as {first}, not {measurement.value}"
-                    rejection = rejection or Rejection("conflict", clash)
-            if is_new:
+            new, conflict = self.recorder.record(fitting, time, sample.measurements, flags | sample.flags, received)
+            rejection = rejection or conflict
+            if new:
                 outcome = "stored"
-                if sample.time is None and not sample.age:
-                    for measurement in self._link_readings(uplink):
-                        add(fitting, time, measurement, flags)
+                if self._config.devices.link_readings and sample.time is None and not sample.age:
+                    self.recorder.record(fitting, time, self._link_readings(uplink), flags, received)
             elif sample.measurements and outcome == "ignored":
                 outcome = "repeat"
         if rejection:
@@ -129,8 +120,7 @@ class Intake:
         return outcome
 
     def _link_readings(self, uplink: Uplink) -> list[Measurement]:
-        if not (wanted := self._config.devices.link_readings):
-            return []
+        wanted = self._config.devices.link_readings
         known = (("rssi", uplink.rssi, "dBm"), ("snr", uplink.snr, "dB"), ("f_counter", uplink.counter, None))
         return [Measurement(name, value, unit) for name, value, unit in known if name in wanted and value is not None]
 
@@ -160,7 +150,7 @@ def _time_of(uplink: Uplink, message: Message, link: Link) -> int:
         return uplink.time
     if message.replayed:
         return message.received
-    crowded = 0 <= link.stamped - message.received < REPEAT_WINDOW  # more is a clock that stepped back
+    crowded = 0 <= link.stamped - message.received < repeats.WINDOW  # more is a clock that stepped back
     link.stamped = link.stamped + 1 if crowded else message.received
     return link.stamped
 
@@ -170,11 +160,6 @@ def _check(uplink: Uplink, message: Message, fitting: Fitting) -> None:
         raise _misplaced(fitting, 0)
     if message.retained and uplink.time is None:
         raise Rejection("undated", "the broker kept this message for an unknown time, and it has none of its own")
-
-
-def _when(sample: Sample, sent: int, sent_flags: int, received: int) -> tuple[int, int]:
-    time, flags = (sent - sample.age, sent_flags) if sample.time is None else (sample.time, 0)
-    return time, flags | sample.flags | (CLOCK if time > received + _CLOCK_TOLERANCE else 0)
 
 
 def _fitted_at(fittings: list[Fitting], time: int) -> Fitting | None:
@@ -188,18 +173,3 @@ def _misplaced(fitting: Fitting | None, time: int) -> Rejection:
     if fitting:
         return Rejection("inactive", f"{fitting.device.name} is marked inactive in the device table")
     return Rejection("unfitted", f"the sensor was not on any device at {utc_text(time)}")
-
-
-def _is_repeat(uplink: Uplink, time: int, link: Link) -> bool:
-    seen = link.recent.get(uplink.counter) if uplink.counter is not None and uplink.payload is not None else None
-    return seen is not None and abs(time - seen[0]) <= REPEAT_WINDOW and seen[1] == crc32(uplink.payload or b"")
-
-
-def _remember(uplink: Uplink, time: int, link: Link) -> None:
-    if uplink.counter is None or uplink.payload is None:
-        return
-    recent = link.recent
-    recent.pop(uplink.counter, None)
-    recent[uplink.counter] = time, crc32(uplink.payload)
-    while recent[oldest := next(iter(recent))][0] < time - REPEAT_WINDOW or len(recent) > _REMEMBERED_UPLINKS:
-        del recent[oldest]

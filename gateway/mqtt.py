@@ -17,7 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from gateway.config import Broker
+from gateway.config.mqtt import Broker
 from gateway.errors import UserError
 
 V3, V5 = MQTTProtocolVersion.MQTTv311, MQTTProtocolVersion.MQTTv5
@@ -98,10 +98,11 @@ class Connection:
         self._ended: str | None = None
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
 
-    async def read(self) -> None:
-        """Waits up to a second for packets, and runs their callbacks."""
+    async def read(self, within_s: float = 1) -> int:
+        """Waits for packets, runs their callbacks, and returns how many bytes came."""
+        data = b""
         with suppress(TimeoutError):
-            async with asyncio.timeout(1):
+            async with asyncio.timeout(within_s):
                 data = await self._reader.read(_READ_BYTES)
             if not data:
                 raise ConnectionError("the broker closed the connection")
@@ -114,6 +115,7 @@ class Connection:
         self.client.loop_misc()
         if self._ended:
             raise ConnectionError(self._ended)
+        return len(data)
 
     async def read_until(self, done: Callable[[], object]) -> None:
         async with asyncio.timeout(ANSWER_WITHIN_S):

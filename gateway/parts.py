@@ -1,26 +1,21 @@
 """Builds the workers that a config asks for. `check`, start and reload all come through here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 
-from gateway import config as settings
-from gateway.clock import Clock
-from gateway.config import Config, Section
+from gateway.config import Config
+from gateway.config.mqtt import MqttInput, MqttUpstream
+from gateway.config.radio import SerialInput
+from gateway.config.section import Section
+from gateway.config.upstreams import FileUpstream
+from gateway.config.web import Web
 from gateway.errors import UserError
-from gateway.inputs import Commit
-from gateway.store import Store
+from gateway.runtime import Runtime
 from gateway.worker import Worker
 
 Key = tuple[str, str]
 """A part's heading in the config, and its name."""
-
-
-class Context(Struct):
-    store: Store
-    clock: Clock
-    commit: Commit
-    condition: Callable[[], str]
 
 
 class Part(Struct):
@@ -28,7 +23,7 @@ class Part(Struct):
     worker: Worker
 
 
-def build(config: Config, context: Context, running: Mapping[Key, Part] = {}) -> dict[Key, Part]:
+def build(config: Config, runtime: Runtime, running: Mapping[Key, Part] = {}) -> dict[Key, Part]:
     """Nothing is started. A running part whose settings are the same is kept."""
     wanted: dict[Key, Section] = {("upstream", name): each for name, each in config.upstreams.items()}
     wanted |= {("input", name): each for name, each in config.inputs.items()}
@@ -39,33 +34,32 @@ def build(config: Config, context: Context, running: Mapping[Key, Part] = {}) ->
         old = running.get((heading, name))
         try:
             kept = old if old and old.settings == section else None
-            parts[heading, name] = kept or Part(section, _worker(name, section, context))
+            parts[heading, name] = kept or Part(section, _worker(name, section, runtime))
         except UserError as error:
             raise UserError(f"{config.path}: [[{heading}]] {name}, {error}") from None
     return parts
 
 
-def _worker(name: str, section: Section, context: Context) -> Worker:
-    store, clock, commit = context.store, context.clock, context.commit
+def _worker(name: str, section: Section, runtime: Runtime) -> Worker:
     match section:
-        case settings.MqttInput():
+        case MqttInput():
             from gateway.inputs.mqtt import MqttFeed
 
-            return MqttFeed(name, section, store, clock, commit)
-        case settings.SerialInput():
+            return MqttFeed(name, section, runtime)
+        case SerialInput():
             from gateway.inputs.serial import SerialBridge
 
-            return SerialBridge(name, section, store, clock, commit)
-        case settings.MqttUpstream():
+            return SerialBridge(name, section, runtime)
+        case MqttUpstream():
             from gateway.upstreams.mqtt import MqttPublisher
 
-            return MqttPublisher(section, store, clock)
-        case settings.FileUpstream():
+            return MqttPublisher(section, runtime.store, runtime.clock)
+        case FileUpstream():
             from gateway.upstreams.file import JsonLines
 
-            return JsonLines(section, store, clock)
-        case settings.Web():
+            return JsonLines(section, runtime.store, runtime.clock)
+        case Web():
             from gateway.web import WebServer
 
-            return WebServer(section, context.condition)
+            return WebServer(section, runtime)
     raise AssertionError(f"no worker for {type(section).__name__}")

@@ -4,7 +4,8 @@ import structlog
 
 from gateway import device_file
 from gateway.clock import Clock
-from gateway.config import PLACEHOLDER, Config, MqttUpstream
+from gateway.config import Config
+from gateway.config.mqtt import PLACEHOLDER, MqttUpstream
 from gateway.delivery import create_cursors
 from gateway.errors import StorageError, UserError
 from gateway.store import Store

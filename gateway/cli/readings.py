@@ -79,6 +79,7 @@ def ingest(session: Session, file: str) -> None:
     from gateway.model import Message
 
     intake, outcomes = Intake(session.store, session.config, session.clock), Counter[Outcome]()
+    letters_before = session.store.dead_letters.head()
     for texts in _saved_messages(file):
         now = session.clock.now()
         outcomes += intake.take([Message("ingest", text.encode(), now) for text in texts])
@@ -86,6 +87,8 @@ def ingest(session: Session, file: str) -> None:
     if outcomes["unknown"]:
         click.echo("`rimegate devices unknown` lists the senders that are not in the device table.", err=True)
     if outcomes["rejected"] or outcomes["unreadable"]:
+        for letter in session.store.dead_letters.after(letters_before, 3)[0]:
+            click.echo(f"{letter['reason']}: {letter['detail']}", err=True)
         click.echo("`rimegate dead-letters list` gives the reason for each rejection.", err=True)
     if outcomes["unreadable"] == outcomes.total():
         raise UserError(f"{file}: no uplink could be read")

@@ -3,14 +3,20 @@
 import re
 
 _HIDDEN = "[redacted]"
-_NAME = r"(?:key|token|secret|password|authorization|_url)"
-_SECRETS = re.compile(
-    rf'(?P<name>{_NAME}\\?"\s*:\s*\\?")(?:[^"\\]|\\[^"]|\\"(?![,}}]))*'  # a JSON member, perhaps quoted twice
-    rf"|(?P<label>{_NAME} ?[=:] ?)(?:(?:[0-9a-f]{{2}}[ :-]){{15}}[0-9a-f]{{2}}|[^\s\"&,]+)"  # a console, a URL
-    r'|(?P<scheme>://)[^\s"/@]+(?=@)',
-    re.IGNORECASE,
+_NAMES = re.compile(r"key|token|secret|password|authorization|_url|://")
+_VALUE = re.compile(
+    r'\\?"\s*:\s*\\?"((?:[^"\\]|\\[^"]|\\"(?![,}]))+)'  # a JSON member, perhaps quoted twice
+    r'| ?[=:] ?((?:[0-9a-f]{2}[ :-]){15}[0-9a-f]{2}|[^\s"&,]+)'  # a console's line, or a URL's query
+    r'|(?<=://)([^\s"/@]+)@'
 )
 
 
 def redact(text: str) -> str:
-    return _SECRETS.sub(lambda match: (match["name"] or match["label"] or match["scheme"]) + _HIDDEN, text)
+    lower = text.encode().lower().decode()  # ASCII only, so that positions stay the same
+    kept, done = [], 0
+    for name in _NAMES.finditer(lower):
+        if name.start() >= done and (value := _VALUE.match(lower, name.end())):
+            start, end = value.span(value.lastindex or 0)
+            kept += [text[done:start], _HIDDEN]
+            done = end
+    return "".join(kept) + text[done:]

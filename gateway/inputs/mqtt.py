@@ -7,18 +7,18 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
 from gateway import mqtt
-from gateway.clock import Clock
-from gateway.config import MqttInput
-from gateway.inputs import Commit, Input
+from gateway.config.mqtt import MqttInput
+from gateway.inputs import Input
 from gateway.model import Health, Message
-from gateway.store import Store
+from gateway.runtime import Runtime
 
+_BACKLOG_BYTES, _BATCH_BYTES, _BATCH = 32 * 1024, 1024 * 1024, 500
 _QOS_0 = "the feed arrives at QoS 0, which no broker queues: what is sent while rimegate is away is lost"
 
 
 class MqttFeed(Input):
-    def __init__(self, name: str, settings: MqttInput, store: Store, clock: Clock, commit: Commit) -> None:
-        super().__init__(name, store, clock, commit)
+    def __init__(self, name: str, settings: MqttInput, runtime: Runtime) -> None:
+        super().__init__(name, runtime)
         mqtt.check(settings)
         self._settings = settings
         self._arrived: list[MQTTMessage] = []
@@ -36,7 +36,14 @@ class MqttFeed(Input):
                 await self._take(connection.client)
                 self._report()
                 await asyncio.sleep(0)  # a busy feed must leave the others their turn
-                await connection.read()
+                await self._gather(connection)
+
+    async def _gather(self, connection: mqtt.Connection) -> None:
+        """A backlog is read in large batches, since each commit waits for the disk."""
+        size = total = await connection.read()
+        while size >= _BACKLOG_BYTES and total < _BATCH_BYTES and len(self._arrived) < _BATCH:
+            size = await connection.read(within_s=0.001)
+            total += size
 
     def _prepare(self, client: Client) -> None:
         client.on_message = lambda _client, _data, message: self._arrived.append(message)
@@ -62,7 +69,7 @@ class MqttFeed(Input):
         if not arrived:
             return
         now = self._clock.now()
-        await self._commit([Message(self.name, bytes(each.payload), now, each.retain) for each in arrived])
+        await self._runtime.commit([Message(self.name, bytes(each.payload), now, each.retain) for each in arrived])
         for message in arrived:
             client.ack(message.mid, message.qos)
             self._saw_qos_0 |= not message.qos and not message.retain

@@ -7,12 +7,11 @@ import termios
 
 import serial
 
-from gateway.clock import Clock
-from gateway.config import SerialInput
+from gateway.config.radio import SerialInput
 from gateway.envelopes.lines import without_noise
-from gateway.inputs import Commit, Input
+from gateway.inputs import Input
 from gateway.model import MAX_MESSAGE_BYTES, Health, Message
-from gateway.store import Store
+from gateway.runtime import Runtime
 
 _READ_BYTES = 64 * 1024
 
@@ -35,8 +34,8 @@ class LineFramer:
 
 
 class SerialBridge(Input):
-    def __init__(self, name: str, settings: SerialInput, store: Store, clock: Clock, commit: Commit) -> None:
-        super().__init__(name, store, clock, commit)
+    def __init__(self, name: str, settings: SerialInput, runtime: Runtime) -> None:
+        super().__init__(name, runtime)
         self._settings = settings
 
     async def connect_and_serve(self) -> None:
@@ -51,7 +50,7 @@ class SerialBridge(Input):
                 lines = framer.feed(await _read(port.fileno()))
                 now = self._clock.now()
                 if bodies := [body for body in map(without_noise, lines) if body]:
-                    await self._commit([Message(self.name, body, now) for body in bodies])
+                    await self._runtime.commit([Message(self.name, body, now) for body in bodies])
 
 
 async def _read(descriptor: int) -> bytes:

@@ -64,7 +64,7 @@ class Readings:
         with self._db.snapshot():
             series = self.series.matching(device, sensor)
             wanted = set(series)
-            tail = sorted(row for row in self._unfolded() if row[1] in wanted and start <= row[0] < end)
+            tail = sorted(row for row in self.unfolded() if row[1] in wanted and start <= row[0] < end)
         page = max(8, _READ_AHEAD // max(1, len(series)))
         merged = heapq.merge(tail, *(self._history(each, start, end, page) for each in series))
         rows = (row for row, _ in groupby(merged))  # what is folded meanwhile comes twice
@@ -117,12 +117,13 @@ class Readings:
     def _folded(self) -> int:
         return self._meta.get("folded") or 0
 
-    def _unfolded(self) -> list[Row]:
+    def unfolded(self) -> list[Row]:
+        """What readers must add to history, in the same snapshot."""
         runs = self._db.execute("SELECT readings FROM reading_log WHERE position > ?", [self._folded()])
         return [row for (run,) in runs for row in _decode(run)]
 
     def _load_tail(self) -> dict[tuple[int, int], Row]:
-        self._tail = {row[:2]: row for row in self._unfolded()}
+        self._tail = {row[:2]: row for row in self.unfolded()}
         return self._tail
 
     def _load_newest(self, series: int) -> int:

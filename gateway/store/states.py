@@ -13,7 +13,7 @@ _encode = msgspec.msgpack.Encoder().encode
 Counts = dict[str, int]
 
 
-class Link(Struct, omit_defaults=True):
+class Link(Struct, omit_defaults=True, gc=False):
     """What is known of one box from hearing it."""
 
     heard: int | None = None  # never later than the message's arrival
@@ -22,7 +22,7 @@ class Link(Struct, omit_defaults=True):
     snr: float | None = None
     counter: int | None = None
     stamped: int = 0  # the last time that the gateway gave one of its uplinks
-    recent: dict[int, tuple[int, int]] = {}  # by counter: the time and the payload's CRC
+    recent: bytes = b""  # see `repeats`
     status: dict[str, Any] = {}
 
 

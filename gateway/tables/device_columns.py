@@ -109,6 +109,6 @@ def _yes_or_no(text: str) -> str:
 
 def _degrees(text: str, limit: int) -> str:
     number = text.replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("°")
-    if not re.fullmatch(r"[-+]?\d*\.?\d+", number) or abs(float(number)) > limit:
+    if not re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?", number) or abs(float(number)) > limit:
         raise ValueError(f"{text[:20]!r} is not in decimal degrees from -{limit} to {limit}")
     return number

@@ -41,7 +41,7 @@ def _sheets(content: bytes) -> Iterator[Grid]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             yield [[float(c) if type(c) in (int, float) else str(c) for c in row] for row in rows]  # type: ignore[arg-type]
     except CalamineError as error:
         raise ValueError(f"the spreadsheet cannot be read ({error}); save it again as xlsx or CSV") from None

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import orjson
 
 from gateway.clock import Clock
-from gateway.config import FileUpstream
+from gateway.config.upstreams import FileUpstream
 from gateway.delivery import TryAgain, Upstream
 from gateway.errors import UserError
 from gateway.model import Item, Log

@@ -12,7 +12,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from gateway import mqtt
 from gateway.clock import Clock
-from gateway.config import PLACEHOLDER, MqttUpstream
+from gateway.config.mqtt import PLACEHOLDER, MqttUpstream
 from gateway.delivery import Refused, TryAgain, Upstream
 from gateway.model import Item, Log
 from gateway.store import Store
@@ -39,6 +39,8 @@ class MqttPublisher(Upstream):
         self._topic = (settings.topic or f"{settings.prefix}/readings").replace("{site}", topic_level(store.site))
         self._is_template = set(PLACEHOLDER.findall(settings.topic or "")) - {"site"} != set()
         self._patience_s = mqtt.ANSWER_WITHIN_S
+        self._announce_after_s, self._status_mid = 0, 0
+        self._sending: Log = "readings"
         self._acknowledged = asyncio.Event()
         self._unanswered: set[int] = set()
         self._failures: list[ReasonCode] = []
@@ -48,10 +50,10 @@ class MqttPublisher(Upstream):
         protocol = mqtt.V5 if self._settings.protocol == "5" else mqtt.V3
         self._unanswered = set()
         async with mqtt.connect(self._settings, client_id, protocol, self._prepare) as self._connection:
-            self._connection.client.publish(f"{self._prefix}/status", "online", qos=1, retain=True)
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._read())
+                    tasks.create_task(self._announce())
                     tasks.create_task(self.deliver())
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
@@ -61,6 +63,13 @@ class MqttPublisher(Upstream):
         client.max_inflight_messages = 0  # `send` keeps the window, since paho ignores the broker's
         client.on_publish = self._on_publish
 
+    async def _announce(self) -> None:
+        """A broker may hang up on a status that it does not allow, so each failure puts the next try off."""
+        if self._announce_after_s:
+            await asyncio.sleep(self._announce_after_s)
+        self._announce_after_s = min(4 * self._announce_after_s or 5, 3600)
+        self._status_mid = self._connection.client.publish(f"{self._prefix}/status", "online", 1, retain=True).mid
+
     async def _read(self) -> None:
         while True:
             await self._connection.read()
@@ -68,11 +77,15 @@ class MqttPublisher(Upstream):
     def _on_publish(self, _client: Any, _data: Any, mid: int, code: ReasonCode, _properties: Any) -> None:
         if mid in self._unanswered:
             self._unanswered.remove(mid)
-            self._failures += [code] * code.is_failure
             self._acknowledged.set()
+            if code.is_failure:
+                self._failures.append(code)
+                self.note_refusal(self._sending, str(code))  # a hang-up may come before `send` can say so
+        elif mid == self._status_mid and not code.is_failure:
+            self._announce_after_s = 0
 
     async def send(self, log: Log, items: list[Item]) -> None:
-        limits, self._failures = self._connection.limits, []
+        limits, self._failures, self._sending = self._connection.limits, [], log
         window = max(1, min(_IN_FLIGHT, getattr(limits, "ReceiveMaximum", _IN_FLIGHT) - 1))  # one is `online`
         largest = getattr(limits, "MaximumPacketSize", 2**28)
         messages = [

@@ -1,7 +1,7 @@
 """The HTTP server, inside the daemon's event loop."""
 
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
@@ -10,14 +10,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from gateway.config import Web
+from gateway.config.web import Web
 from gateway.model import Health
+from gateway.runtime import Runtime
 from gateway.worker import Worker
 
 
-def application(condition: Callable[[], str]) -> Starlette:
+def application(runtime: Runtime) -> Starlette:
     async def healthz(_request: Request) -> JSONResponse:
-        status = condition()
+        status = runtime.condition()
         return JSONResponse({"status": status}, 503 if status == "failing" else 200)
 
     return Starlette(routes=[Route("/healthz", healthz)])
@@ -30,9 +31,9 @@ class _Server(uvicorn.Server):
 
 
 class WebServer(Worker):
-    def __init__(self, settings: Web, condition: Callable[[], str]) -> None:
+    def __init__(self, settings: Web, runtime: Runtime) -> None:
         super().__init__("web", str(settings.listen))
-        self._address, self._application = settings.listen, application(condition)
+        self._address, self._application = settings.listen, application(runtime)
 
     async def connect_and_serve(self) -> None:
         host, port = self._address.host, self._address.port

@@ -1,0 +1,86 @@
+"""The config file's shape. Whether its brokers, ports and files can be used is for `parts` to find out."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from gateway.config.devices import Devices
+from gateway.config.mqtt import MqttInput, MqttUpstream
+from gateway.config.radio import SerialInput
+from gateway.config.section import Reader, S, Section, Text
+from gateway.config.upstreams import FileUpstream
+from gateway.config.web import Web
+from gateway.errors import UserError
+from gateway.model import is_secret as is_secret
+from gateway.times import parse_limit as parse_limit
+
+InputSettings = MqttInput | SerialInput
+UpstreamSettings = MqttUpstream | FileUpstream
+INPUT_TYPES: dict[str, type[InputSettings]] = {"mqtt": MqttInput, "serial": SerialInput}
+UPSTREAM_TYPES: dict[str, type[UpstreamSettings]] = {"mqtt": MqttUpstream, "file": FileUpstream}
+
+
+class _TopLevel(Section, frozen=True, kw_only=True):
+    site: Text | None = None
+    database: Path | None = None
+    timezone: ZoneInfo | None = None
+    devices: dict[str, Any] = {}
+    input: list[dict[str, Any]] = []
+    upstream: list[dict[str, Any]] = []
+    web: dict[str, Any] | None = None
+
+
+class Config(Struct, frozen=True):
+    path: Path
+    site: str | None
+    database: Path
+    timezone: ZoneInfo | None  # None is the host's
+    devices: Devices
+    inputs: dict[str, InputSettings]
+    upstreams: dict[str, UpstreamSettings]
+    web: Web | None
+
+
+def load(path: Path) -> Config:
+    path = path.absolute()
+    try:
+        return _read(tomllib.loads(path.read_text("utf-8-sig")), path)
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}; `rimegate init` writes a config") from None
+    except UnicodeError:
+        raise UserError(f"{path}: save it as UTF-8, which TOML requires") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f'{path}: not valid TOML: {error}. Text goes in straight quotes: key = "x"') from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _read(document: dict[str, Any], path: Path) -> Config:
+    reader = Reader(path.parent)
+    top = reader.section(_TopLevel, document, "")
+    inputs: dict[str, InputSettings] = {}
+    for number, source in enumerate(reader.typed(INPUT_TYPES, top.input, "input"), 1):
+        name = source.name or source.default_name()
+        _add(inputs, f"{name}#{number}" if name in inputs and not source.name else name, source, "input")
+    upstreams: dict[str, UpstreamSettings] = {}
+    for upstream in reader.typed(UPSTREAM_TYPES, top.upstream, "upstream"):
+        _add(upstreams, upstream.name, upstream, "upstream")
+    return Config(
+        path=path,
+        site=top.site,
+        database=top.database or path.with_name("rimegate.db"),
+        timezone=top.timezone,
+        devices=reader.section(Devices, top.devices, "[devices] "),
+        inputs=inputs,
+        upstreams=upstreams,
+        web=None if top.web is None else reader.section(Web, top.web, "[web] "),
+    )
+
+
+def _add(sections: dict[str, S], name: str, section: S, heading: str) -> None:
+    if name in sections:
+        raise ValueError(f"[[{heading}]] name: two are called {name!r}; give each a name of its own")
+    sections[name] = section

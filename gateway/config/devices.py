@@ -1,0 +1,21 @@
+"""[devices]."""
+
+from pathlib import Path
+from typing import Literal
+
+from gateway.config.section import Section
+from gateway.times import parse_limit
+
+
+class Devices(Section, frozen=True, kw_only=True):
+    file: Path | None = None
+    offline_after: str = "65min"
+    offline_message: str | None = None
+    partnumber: str | None = None
+    link_readings: tuple[Literal["rssi", "snr", "f_counter"], ...] = ("rssi", "snr")
+
+    def __post_init__(self) -> None:
+        try:
+            parse_limit(self.offline_after)
+        except ValueError as error:
+            raise ValueError(f"offline_after: {error}") from None

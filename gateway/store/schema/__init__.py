@@ -1,0 +1,14 @@
+"""The tables, in the SQL files beside this one. Times are milliseconds since the epoch."""
+
+from pathlib import Path
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("rimegate")
+
+
+@migrations()
+def first_schema(db: Database) -> None:
+    for file in sorted(Path(__file__).parent.glob("*.sql")):
+        for statement in file.read_text("utf-8").split(";\n"):  # executescript would commit half-way
+            db.execute(statement)
