@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import sqlite_utils
-
 from gateway.errors import StorageError
+from gateway.store.library import Tables
 from gateway.store.locks import FileLock, open_private
 from gateway.store.schema import migrations
 
@@ -41,7 +40,7 @@ class Database:
             self._lock = FileLock(self.path, "lock")
             self.daemon_lock = FileLock(self.path, "daemon")
             self._connection = sqlite3.connect(self.path, isolation_level=None)
-            self.tables = sqlite_utils.Database(self._connection, execute_plugins=False)
+            self.tables = Tables(self._connection, execute_plugins=False)
             with self._lock.held():
                 self._migrate()
         self.execute = self._connection.execute

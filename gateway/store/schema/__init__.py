@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from sqlite_utils import Database, Migrations
+from gateway.store.library import Migrations, Tables
 
 migrations = Migrations("rimegate")
 
 
 @migrations()
-def first_schema(db: Database) -> None:
+def first_schema(db: Tables) -> None:
     for file in sorted(Path(__file__).parent.glob("*.sql")):
         for statement in file.read_text("utf-8").split(";\n"):  # executescript would commit half-way
             db.execute(statement)
