@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	@$(BIN)/rimegate demo
 
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/node_modules/lora-packet
 	@.ci/need mosquitto:mosquitto openssl:openssl systemd-analyze:systemd
 	$(BIN)/pytest -n 4
 
@@ -27,6 +27,11 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rimegate needs Python 3.11 or later")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/need :python3-venv
 	$(PYTHON) -m venv .venv
+
+# An independent LoRaWAN implementation, which plays a sensor in the tests.
+.venv/node_modules/lora-packet: | $(BIN)/pip
+	@.ci/need npm:npm
+	npm install --silent --no-save --no-package-lock --no-audit --no-fund --prefix .venv lora-packet@0.9.3
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from gateway.config import Config
+from gateway.config.csv import CsvInput
 from gateway.config.mqtt import MqttInput, MqttUpstream
-from gateway.config.radio import SerialInput
+from gateway.config.radio import ConcentratorInput, SerialInput
 from gateway.config.section import Section
 from gateway.config.upstreams import FileUpstream
 from gateway.config.web import Web
@@ -50,6 +51,14 @@ def _worker(name: str, section: Section, runtime: Runtime) -> Worker:
             from gateway.inputs.serial import SerialBridge
 
             return SerialBridge(name, section, runtime)
+        case ConcentratorInput():
+            from gateway.inputs.concentrator import Concentrator
+
+            return Concentrator(name, section, runtime)
+        case CsvInput():
+            from gateway.inputs.csv import CsvFollower
+
+            return CsvFollower(name, section, runtime)
         case MqttUpstream():
             from gateway.upstreams.mqtt import MqttPublisher
 

@@ -3,6 +3,7 @@
 from gateway.config import Config
 from gateway.errors import Rejection
 from gateway.model import CLOCK, Fitting, Measurement
+from gateway.ruling import Ruling
 from gateway.store import Store
 from gateway.times import MINUTE, utc_text
 
@@ -12,7 +13,7 @@ CLOCK_TOLERANCE = 5 * MINUTE
 
 class Recorder:
     def __init__(self, store: Store, config: Config) -> None:
-        self._store, self._config = store, config
+        self._store, self.ruling = store, Ruling(store, config)
 
     def record(
         self, fitting: Fitting, time: int, measurements: list[Measurement], flags: int, received: int
@@ -27,4 +28,6 @@ class Recorder:
             elif first != measurement.value and not conflict:
                 clash = f"{measurement.sensor} at {utc_text(time)} is stored as {first}, not {measurement.value}"
                 conflict = Rejection("conflict", clash)
+        if new:
+            self.ruling.feed(fitting, time, new, flags, received)
         return new, conflict

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gateway.cli import alerts, dead_letters, demo, devices, readings, service
+from gateway.cli import accounts, alerts, csv, dead_letters, demo, devices, query, readings, rules, service
 from gateway.cli.context import Session
 from gateway.errors import UserError
 
@@ -51,5 +51,10 @@ for command in (
     devices.devices,
     dead_letters.dead_letters,
     alerts.alerts,
+    rules.rules,
+    csv.csv,
+    query.query,
+    accounts.users,
+    accounts.token,
 ):
     main.add_command(command)

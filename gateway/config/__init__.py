@@ -7,9 +7,10 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from gateway.config.csv import CsvInput
 from gateway.config.devices import Devices
 from gateway.config.mqtt import MqttInput, MqttUpstream
-from gateway.config.radio import SerialInput
+from gateway.config.radio import ConcentratorInput, SerialInput
 from gateway.config.section import Reader, S, Section, Text
 from gateway.config.upstreams import FileUpstream
 from gateway.config.web import Web
@@ -17,9 +18,14 @@ from gateway.errors import UserError
 from gateway.model import is_secret as is_secret
 from gateway.times import parse_limit as parse_limit
 
-InputSettings = MqttInput | SerialInput
+InputSettings = MqttInput | SerialInput | ConcentratorInput | CsvInput
 UpstreamSettings = MqttUpstream | FileUpstream
-INPUT_TYPES: dict[str, type[InputSettings]] = {"mqtt": MqttInput, "serial": SerialInput}
+INPUT_TYPES: dict[str, type[InputSettings]] = {
+    "mqtt": MqttInput,
+    "serial": SerialInput,
+    "concentrator": ConcentratorInput,
+    "csv": CsvInput,
+}
 UPSTREAM_TYPES: dict[str, type[UpstreamSettings]] = {"mqtt": MqttUpstream, "file": FileUpstream}
 
 

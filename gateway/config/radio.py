@@ -16,3 +16,10 @@ class SerialInput(Section, frozen=True, kw_only=True):
 
     def default_name(self) -> str:
         return self.port.name
+
+
+class ConcentratorInput(Section, frozen=True, kw_only=True):
+    name: Text | None = None
+
+    def default_name(self) -> str:
+        return "concentrator"

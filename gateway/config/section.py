@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from gateway.errors import UserError
+from gateway.times import parse_duration
 
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -28,6 +29,14 @@ class Address:
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Duration(int):
+    """Milliseconds, written as text."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Duration":
+        return cls(parse_duration(text))
 
 
 class Section(Struct, frozen=True, kw_only=True):
@@ -88,6 +97,8 @@ class Reader:
     def _from_text(self, kind: type, value: object) -> object:
         if not isinstance(value, str) or not value or "\0" in value:
             raise ValueError("write it as text, in quotes")
+        if kind is Duration:
+            return Duration.parse(value)
         if kind is Path:
             return Path(value) if value == "-" else self._folder / value
         try:

@@ -8,11 +8,14 @@ from typing import Any, Protocol, Self
 
 from gateway.model import Health, Item, Log
 from gateway.store.alerts import Alerts
+from gateway.store.checkpoints import Checkpoints
 from gateway.store.cursors import Cursors
 from gateway.store.database import Database
 from gateway.store.dead_letters import DeadLetters
 from gateway.store.devices import Devices
+from gateway.store.radio import Radio
 from gateway.store.readings import Readings
+from gateway.store.rule_states import RuleStates
 from gateway.store.states import Counts, Link, States
 from gateway.store.unknown import Unknown
 
@@ -47,6 +50,9 @@ class Store:
         self.alerts = Alerts(db, self.devices, self.site)
         self.dead_letters = DeadLetters(db, self.site)
         self.cursors = Cursors(db)
+        self.radio = Radio(db)
+        self.checkpoints = Checkpoints(db)
+        self.rule_states = RuleStates(db)
         self.logs: dict[Log, AppendOnlyLog] = {
             "alerts": self.alerts,
             "readings": self.readings,
