@@ -15,12 +15,16 @@ from gateway.config import Config
 from gateway.delivery import review_cursors
 from gateway.errors import StorageError, UserError
 from gateway.model import Health
+from gateway.ruling.timers import Timers
 from gateway.runtime import Runtime
 from gateway.store import Store
+from gateway.times import MINUTE
 from gateway.watch import Watch
+from gateway.watch.outages import Outages
 
 ROUND_S = 0.2
 CONFIG_ALERT = "config"
+_NOTIFY_DOWN_AFTER = 10 * MINUTE
 log = structlog.get_logger()
 
 
@@ -55,6 +59,11 @@ class Daemon:
         self._tasks: dict[parts.Key, asyncio.Task[None]] = {}
         self._config_edits, self._device_edits = _Edits(), _Edits()
         self._stopping = asyncio.Event()
+        self._timers = Timers(store, clock)
+        self._upstreams = Outages(store, clock, "upstream", "its readings wait on the disk", "warning")
+        self._routes = Outages(store, clock, "notify", "its messages wait")
+        self._heartbeat = Outages(store, clock, "heartbeat", "whatever expects it will raise an alarm", "warning")
+        self._warn_of_idle_rules()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -63,6 +72,8 @@ class Daemon:
         loop.add_signal_handler(signal.SIGHUP, self._read_files_again)
         self._alerts_logged = self._store.alerts.head()
         self._watch = Watch(self._store, self._config, self._clock)
+        self._store.alerts.notices.follow(self._config.routes, self._clock.now())
+        self._timers.round(self._runtime.intake.recorder.ruling)
         await self._swap(self._parts)
         gc.freeze()  # what start-up made lives for ever, so the collector need not walk it
         gc.set_threshold(50_000)
@@ -102,15 +113,29 @@ class Daemon:
             await self._reload()
         if self._device_edits.settled(self._config.devices.file):
             self._apply_device_file()
-        inputs = self._inputs()
+        inputs = self._health("input")
         self._record(inputs)
         self._watch.round(inputs)
+        self._timers.round(self._runtime.intake.recorder.ruling)
+        self._upstreams.round(self._health("upstream"), self._config.alerts.upstream_down_after)
+        self._heartbeat.round(self._health("heartbeat"), self._config.alerts.upstream_down_after)
+        self._routes.round(self._health("notify"), _NOTIFY_DOWN_AFTER)
         review_cursors(self._store, self._config.upstreams, self._clock.now())
+        self._store.alerts.notices.gather(self._config.routes, self._clock.now())
         self._log_alerts()
         self._store.trim()
 
-    def _inputs(self) -> dict[str, Health]:
-        return {name: self._parts["input", name].worker.health for name in self._config.inputs}
+    def _health(self, heading: str) -> dict[str, Health]:
+        return {name: part.worker.health for (each, name), part in self._parts.items() if each == heading}
+
+    def _warn_of_idle_rules(self) -> None:
+        """A misspelt column or profile would otherwise go unseen until the alarm failed to come."""
+        ruling = self._runtime.intake.recorder.ruling
+        if self._config.triggers and (devices := self._store.devices.all()):
+            used = [each for plan in set(map(ruling.plan, devices)) for each in plan.triggers.values()]
+            for trigger in self._config.triggers:
+                if trigger not in used:
+                    log.warning(f"trigger {trigger.name} applies to no device", devices=trigger.devices)
 
     def _record(self, inputs: dict[str, Health]) -> None:
         """For `status`, which runs in another process."""
@@ -135,11 +160,13 @@ class Daemon:
             return
         self._settle(CONFIG_ALERT, None)
         if config != self._config:
+            self._store.alerts.notices.follow(config.routes, self._clock.now())
             self._runtime.configure(config)
             self._config = config
             await self._swap(built)
             self._watch.configure(config)
             self._device_edits.tell_again()
+            self._warn_of_idle_rules()
             log.info("config reloaded")
 
     def _apply_device_file(self) -> None:
@@ -161,7 +188,7 @@ class Daemon:
             if (alert := alerts.find(rule)) and alert.message != problem:
                 alerts.close(alert, now, "the file was edited" if problem else "the file was accepted")
             if problem:
-                alerts.open(rule, None, now, problem)
+                alerts.open(rule, None, now, problem, severity="warning")
 
     async def _swap(self, built: dict[parts.Key, parts.Part]) -> None:
         """Inputs stop first, and each only between two commits."""
@@ -181,5 +208,7 @@ class Daemon:
         for alert in alerts:
             if alert["outcome"]:
                 log.info(f"alert closed: {alert['outcome']}", rule=alert["rule"], name=alert["name"])
+            elif alert["actions"]:
+                log.info(f"alert acknowledged by {alert['actions'][-1]['by']}", rule=alert["rule"], name=alert["name"])
             else:
                 log.warning(f"alert: {alert['message']}", rule=alert["rule"])

@@ -7,13 +7,14 @@ from msgspec import Struct
 from gateway.config import Config
 from gateway.config.csv import CsvInput
 from gateway.config.mqtt import MqttInput, MqttUpstream
+from gateway.config.notify import Heartbeat, Notify
 from gateway.config.radio import ConcentratorInput, SerialInput
 from gateway.config.section import Section
 from gateway.config.upstreams import FileUpstream
 from gateway.config.web import Web
 from gateway.errors import UserError
 from gateway.runtime import Runtime
-from gateway.worker import Worker
+from gateway.worker import Worker, in_words
 
 Key = tuple[str, str]
 """A part's heading in the config, and its name."""
@@ -28,6 +29,9 @@ def build(config: Config, runtime: Runtime, running: Mapping[Key, Part] = {}) ->
     """Nothing is started. A running part whose settings are the same is kept."""
     wanted: dict[Key, Section] = {("upstream", name): each for name, each in config.upstreams.items()}
     wanted |= {("input", name): each for name, each in config.inputs.items()}
+    wanted |= {("notify", name): each for name, each in config.routes.items()}
+    if config.heartbeat:
+        wanted["heartbeat", ""] = config.heartbeat
     if config.web:
         wanted["web", ""] = config.web
     parts = {}
@@ -36,8 +40,9 @@ def build(config: Config, runtime: Runtime, running: Mapping[Key, Part] = {}) ->
         try:
             kept = old if old and old.settings == section else None
             parts[heading, name] = kept or Part(section, _worker(name, section, runtime))
-        except UserError as error:
-            raise UserError(f"{config.path}: [[{heading}]] {name}, {error}") from None
+        except (OSError, UserError) as error:
+            where = f"[[{heading}]] {name}," if name else f"[{heading}]"
+            raise UserError(f"{config.path}: {where} {in_words(error)}") from None
     return parts
 
 
@@ -67,6 +72,14 @@ def _worker(name: str, section: Section, runtime: Runtime) -> Worker:
             from gateway.upstreams.file import JsonLines
 
             return JsonLines(section, runtime.store, runtime.clock)
+        case Notify():
+            from gateway.notify.route import Route
+
+            return Route(section, runtime)
+        case Heartbeat():
+            from gateway.notify.heartbeat import Pulse
+
+            return Pulse(section, runtime)
         case Web():
             from gateway.web import WebServer
 

@@ -10,7 +10,9 @@ from msgspec import Struct
 from gateway.config.csv import CsvInput
 from gateway.config.devices import Devices
 from gateway.config.mqtt import MqttInput, MqttUpstream
+from gateway.config.notify import Heartbeat, Notify
 from gateway.config.radio import ConcentratorInput, SerialInput
+from gateway.config.rules import FILTER_TYPES, Alerts, FilterSettings, MetricSettings, Trigger, check_together
 from gateway.config.section import Reader, S, Section, Text
 from gateway.config.upstreams import FileUpstream
 from gateway.config.web import Web
@@ -36,6 +38,12 @@ class _TopLevel(Section, frozen=True, kw_only=True):
     devices: dict[str, Any] = {}
     input: list[dict[str, Any]] = []
     upstream: list[dict[str, Any]] = []
+    filter: list[dict[str, Any]] = []
+    metric: list[dict[str, Any]] = []
+    trigger: list[dict[str, Any]] = []
+    alerts: dict[str, Any] = {}
+    notify: list[dict[str, Any]] = []
+    heartbeat: dict[str, Any] | None = None
     web: dict[str, Any] | None = None
 
 
@@ -47,6 +55,12 @@ class Config(Struct, frozen=True):
     devices: Devices
     inputs: dict[str, InputSettings]
     upstreams: dict[str, UpstreamSettings]
+    filters: list[FilterSettings]
+    metrics: list[MetricSettings]
+    triggers: list[Trigger]
+    alerts: Alerts
+    routes: dict[str, Notify]
+    heartbeat: Heartbeat | None
     web: Web | None
 
 
@@ -54,8 +68,12 @@ def load(path: Path) -> Config:
     path = path.absolute()
     try:
         return _read(tomllib.loads(path.read_text("utf-8-sig")), path)
-    except OSError as error:
+    except FileNotFoundError as error:
         raise UserError(f"{path}: {error.strerror}; `rimegate init` writes a config") from None
+    except PermissionError as error:
+        raise UserError(f"{path}: {error.strerror}; run the command with sudo") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
     except UnicodeError:
         raise UserError(f"{path}: save it as UTF-8, which TOML requires") from None
     except tomllib.TOMLDecodeError as error:
@@ -74,6 +92,13 @@ def _read(document: dict[str, Any], path: Path) -> Config:
     upstreams: dict[str, UpstreamSettings] = {}
     for upstream in reader.typed(UPSTREAM_TYPES, top.upstream, "upstream"):
         _add(upstreams, upstream.name, upstream, "upstream")
+    filters = reader.typed(FILTER_TYPES, top.filter, "filter")
+    metrics = _each(reader, MetricSettings, top.metric, "metric")
+    triggers = _each(reader, Trigger, top.trigger, "trigger")
+    check_together([*filters, *metrics], triggers)
+    routes: dict[str, Notify] = {}
+    for route in _each(reader, Notify, top.notify, "notify"):
+        _add(routes, route.name, route, "notify")
     return Config(
         path=path,
         site=top.site,
@@ -82,8 +107,18 @@ def _read(document: dict[str, Any], path: Path) -> Config:
         devices=reader.section(Devices, top.devices, "[devices] "),
         inputs=inputs,
         upstreams=upstreams,
+        filters=filters,
+        metrics=metrics,
+        triggers=triggers,
+        alerts=reader.section(Alerts, top.alerts, "[alerts] "),
+        routes=routes,
+        heartbeat=None if top.heartbeat is None else reader.section(Heartbeat, top.heartbeat, "[heartbeat] "),
         web=None if top.web is None else reader.section(Web, top.web, "[web] "),
     )
+
+
+def _each(reader: Reader, shape: type[S], tables: list[dict[str, Any]], heading: str) -> list[S]:
+    return [reader.section(shape, table, f"[[{heading}]] number {number}, ") for number, table in enumerate(tables, 1)]
 
 
 def _add(sections: dict[str, S], name: str, section: S, heading: str) -> None:

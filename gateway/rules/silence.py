@@ -35,11 +35,29 @@ class Pauses(Struct):
         return max(0, end - start - paused)
 
 
+class Heard(Struct, array_like=True, tag=3, gc=False):
+    time: int | None = None
+    is_offline: bool = False
+
+
 class DeviceTimeoutTrigger(Struct, frozen=True):
     """Fires once a device has been silent for `timeout` milliseconds; reaching it counts."""
 
     timeout: int
     offline_event: str | None = None
+    online_event: str | None = None
+
+    def start(self) -> Heard:
+        return Heard()
+
+    def step(self, heard: Heard, now: int, spoke: int | None = None) -> bool:
+        """Whether the device has just gone offline or come back. One that never spoke is timed from the first step."""
+        if spoke is not None:
+            heard.time = min(spoke, now) if heard.time is None else max(heard.time, min(spoke, now))
+        elif heard.time is None:
+            heard.time = now
+        was_offline, heard.is_offline = heard.is_offline, not self.remaining(heard.time, now)
+        return heard.is_offline != was_offline
 
     def remaining(self, last_heard: int, now: int, pauses: Pauses | None = None) -> int:
         """The listening time left before it fires, which is zero once it has."""

@@ -13,12 +13,12 @@ from gateway.model import Device, Health
 from gateway.rules import DeviceTimeoutTrigger, Pauses
 from gateway.store import Store
 from gateway.store.states import Link, States
-from gateway.times import MINUTE, SECOND, duration_text, parse_limit, utc_text
+from gateway.times import MINUTE, SECOND, duration_text, local_text, parse_limit
+from gateway.watch.outages import Outages
 
-OFFLINE, INPUT_DOWN, MONITORING_GAP = "offline", "input-down", "monitoring-gap"
+OFFLINE, MONITORING_GAP = "offline", "monitoring-gap"
 _ANY_INPUT = ""  # stands in for a device that no configured input has heard
 _LONGEST_HEARTBEAT = 5 * MINUTE  # how much listening a power cut can make the watch forget
-_LONGEST_INPUT_OUTAGE = 10 * MINUTE
 _USUAL_LIMIT = 65 * MINUTE
 _CLOCK_STEP = 5 * SECOND
 
@@ -45,14 +45,14 @@ class Watch:
         self._store, self._clock = store, clock
         self._pauses = States(store.database, "device_states", "pauses", Pauses)
         self._last_round = clock.now(), clock.monotonic()
-        self._down_since: dict[str, int] = {}
+        self._inputs = Outages(store, clock, "input", "its devices are not monitored")
         self.configure(config)
         now, alive = clock.now(), store.meta.get("alive")
         with store.transaction():
             self._pause_all(alive or 0, now)
             if alive and now - alive >= self._shortest_limit:
                 message = f"rimegate was not running for {duration_text(now - alive)}, so nothing was monitored"
-                store.alerts.open(MONITORING_GAP, None, alive, message, closed=now)
+                store.alerts.open(MONITORING_GAP, None, alive, message, closed=now, severity="warning")
             self.beat()
 
     def configure(self, config: Config) -> None:
@@ -78,9 +78,9 @@ class Watch:
         self._allow_for_clock_step(now, monotonic)
         listening = {name: health.up for name, health in inputs.items()}
         self._follow(listening | {_ANY_INPUT: not inputs or any(listening.values())}, now)
-        self._alert_on_inputs(inputs, now, monotonic)
+        self._inputs.round(inputs, min(self._config.alerts.input_down_after, self._shortest_limit))
         if self._has_strays:
-            self._close_strays(inputs, now)
+            self._close_strays(now)
         self._alert_on_devices(inputs, now, monotonic)
         if monotonic - self._last_beat >= min(_LONGEST_HEARTBEAT, self._shortest_limit // 10):
             self.beat()
@@ -108,27 +108,12 @@ class Watch:
                     (pauses.end if up else pauses.begin)(now)
                     self._pauses.put(name, pauses)
 
-    def _alert_on_inputs(self, inputs: Mapping[str, Health], now: int, monotonic: int) -> None:
-        alerts = self._store.alerts
-        self._down_since = {name: self._down_since.get(name, monotonic) for name in inputs if not inputs[name].up}
-        for name, health in inputs.items():
-            alert, down_for = alerts.find(INPUT_DOWN, name), monotonic - self._down_since.get(name, monotonic)
-            if alert and health.up:
-                with self._store.transaction():
-                    alerts.close(alert, now, "the input is back")
-            elif not alert and down_for >= min(_LONGEST_INPUT_OUTAGE, self._shortest_limit):
-                message = f"input {name} is down, so its devices are not monitored: {health.detail}"
-                with self._store.transaction():
-                    alerts.open(INPUT_DOWN, name, now - down_for, message)
-
-    def _close_strays(self, inputs: Mapping[str, Health], now: int) -> None:
-        """Alerts about what has left the config or the table."""
+    def _close_strays(self, now: int) -> None:
+        """Alerts about devices that are no longer watched."""
         with self._store.transaction():
             for alert in self._store.alerts.all_open():
                 if alert.rule == OFFLINE and alert.device not in self._triggers:
                     self._store.alerts.close(alert, now, "the device is no longer watched")
-                elif alert.rule == INPUT_DOWN and alert.subject not in inputs:
-                    self._store.alerts.close(alert, now, "the input left the config")
         self._has_strays = False
 
     def _alert_on_devices(self, inputs: Mapping[str, Health], now: int, monotonic: int) -> None:
@@ -151,13 +136,19 @@ class Watch:
         trigger, link = self._triggers[device.id], self._store.links.get(device.deviceid) or Link()
         self._bring_into_the_past(device, link, now)
         pauses = self._pauses.get(link.input if link.input and link.input in inputs else _ANY_INPUT)
-        if remaining := trigger.remaining(max(link.heard or 0, device.watched_since), now, pauses):
+        silent_since = max(link.heard or 0, device.watched_since)
+        if remaining := trigger.remaining(silent_since, now, pauses):
             return remaining
-        if offline_trigger(device, self._config):
-            last = f"last heard at {utc_text(link.heard)}" if link.heard else "never heard"
+        if offline_trigger(device, self._config) and not self._is_known_dead(device, silent_since):
+            last = f"last heard at {local_text(link.heard, self._config.timezone)}" if link.heard else "never heard"
             message = f"{device.name} has been silent for {duration_text(trigger.timeout)}; {last}"
             self._store.alerts.open(OFFLINE, device, now, trigger.offline_event or message)
         return trigger.timeout // 20  # soon enough to time its next silence
+
+    def _is_known_dead(self, device: Device, silent_since: int) -> bool:
+        """Somebody has closed the alert for this very silence."""
+        alert = self._store.alerts.find(OFFLINE, device) or self._store.alerts.latest(OFFLINE, device)
+        return bool(alert and alert.action("closed") and alert.opened > silent_since)
 
     def _bring_into_the_past(self, device: Device, link: Link, now: int) -> None:
         """After the clock has stepped back, silence would not start until it had caught up."""

@@ -1,0 +1,1 @@
+"""Carries alerts to people, and a heartbeat to whatever watches the gateway."""

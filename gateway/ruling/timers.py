@@ -1,0 +1,57 @@
+"""The daemon's part in the rules: what happens when time passes and no reading comes.
+
+Each device waits in a heap until its next period ends, so a round scans nothing.
+"""
+
+import heapq
+
+from gateway.clock import Clock
+from gateway.ruling import Ruling
+from gateway.ruling.plans import Plan
+from gateway.store import Store
+from gateway.times import MINUTE, SECOND
+
+_LONGEST_WAIT = 5 * MINUTE
+_LONGEST_GRACE = 5 * SECOND  # for a reading that is on its way, or in a broker's backlog at start-up
+_CLOCK_STEP = 5 * SECOND
+
+
+class Timers:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
+        self._adopted: tuple[Ruling, str | None] | None = None
+        self._due: list[tuple[int, int]] = []
+        self._last_round = self._started = clock.now()
+
+    def round(self, ruling: Ruling) -> None:
+        """Looks at every device only when the config or the device table has changed, or the clock stepped back."""
+        now, devices = self._clock.now(), self._store.devices
+        if self._adopted != (ruling, devices.revision) or now < self._last_round - _CLOCK_STEP:
+            self._adopt(ruling, now)
+        self._last_round = now
+        if not self._due or self._due[0][0] > now:
+            return
+        adopted, self._adopted = self._adopted, None  # if the commit fails, the heap is made again
+        with self._store.transaction():
+            while self._due[0][0] <= now:
+                device = devices.by_id(self._due[0][1])
+                plan = ruling.plan(device)
+                grace = _grace(plan)
+                ruling.tick(device, now - grace, now)
+                wait = min([_LONGEST_WAIT, *plan.missing_after.values()])
+                heapq.heapreplace(self._due, (min(plan.rules.next_tick(now - grace) + grace, now + wait), device.id))
+        self._adopted = adopted
+
+    def _adopt(self, ruling: Ruling, now: int) -> None:
+        due, self._started = [], min(self._started, now)
+        with self._store.transaction():
+            revision = self._store.devices.revision
+            for device in self._store.devices.all():
+                ruling.bring_up_to_date(device, now)
+                if device.active and ruling.watches(device):
+                    due.append((self._started + _grace(ruling.plan(device)), device.id))
+        self._adopted, self._due = (ruling, revision), sorted(due)
+
+
+def _grace(plan: Plan) -> int:
+    return min(_LONGEST_GRACE, plan.rules.next_tick(0) // 10)  # a tenth of the shortest period
