@@ -15,7 +15,7 @@ from gateway.times import local_text
 
 _MOST_LINES = 50  # under one heading
 _LONGEST_TITLE, _LONGEST_LINE = 150, 600
-_MENTION = re.compile(r"<(?=[@!#])|@(?=everyone|here|channel)")  # chats take these for orders, even in plain text
+_MENTION = re.compile(r"@|<(?=[!#])")  # chats take these for mentions, even in plain text
 
 
 class Letter:
