@@ -2,29 +2,42 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 from gateway import codecs, envelopes, repeats
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.errors import Rejection
-from gateway.model import CLOCK, Decoded, Fitting, Measurement, Message, Uplink
+from gateway.model import CLOCK, Decoded, Fitting, Measurement, Message, RawFrame, Uplink
+from gateway.radio import backfill, records, restarts
 from gateway.recorder import CLOCK_TOLERANCE, Recorder
 from gateway.store import Store
 from gateway.store.dead_letters import DeadLetter
-from gateway.store.states import Link
+from gateway.store.states import Link, add_counts
 from gateway.times import utc_text
 from gateway.watch import hear
 
-Outcome = Literal["stored", "repeat", "ignored", "unknown", "rejected", "unreadable"]
+if TYPE_CHECKING:
+    from gateway.radio.network import Network
 
-_FINAL_REASONS = ("conflict", "undated", "refused", "withdrawn", "too-large")  # a replay cannot mend these
+Outcome = Literal["stored", "repeat", "ignored", "unknown", "rejected", "unreadable", "foreign", "forged", "replayed"]
+
+# A replay cannot mend these.
+_FINAL_REASONS = ("conflict", "undated", "refused", "withdrawn", "too-large", restarts.HELD)
 
 
 class Intake:
     def __init__(self, store: Store, config: Config, clock: Clock) -> None:
         self._store, self._config, self._clock = store, config, clock
         self.recorder = Recorder(store, config)
+        self._backfilling = {name for name, each in config.inputs.items() if getattr(each, "backfill", False)}
+
+    @cached_property
+    def network(self) -> "Network":
+        from gateway.radio.network import Network  # it loads `cryptography`, which only raw frames need
+
+        return Network(self._store)
 
     def take(self, messages: Iterable[Message]) -> Counter[Outcome]:
         outcomes: Counter[tuple[str, Outcome]] = Counter()
@@ -65,6 +78,15 @@ class Intake:
         uplink = envelopes.identify(message.body)
         if uplink is None:
             return "ignored"
+        if not isinstance(uplink, RawFrame):
+            return self._take_uplink(uplink, message, stamp_flags, message.input in self._backfilling)
+        opened = self.network.receive(uplink, message)
+        if isinstance(opened, str):
+            return opened
+        # What a modem hears first is not missing from the concentrator's count.
+        return self._take_uplink(opened, message, stamp_flags, bool(self._backfilling))
+
+    def _take_uplink(self, uplink: Uplink, message: Message, stamp_flags: int, backfills: bool) -> Outcome:
         fittings = self._store.devices.fittings_of_box(uplink.deviceid)
         if not fittings:
             if not message.replayed:
@@ -76,17 +98,21 @@ class Intake:
         if repeats.is_among(link.recent, uplink, time):
             return "repeat"
         fitting = _fitted_at(fittings, time) or fittings[-1]
+        received = min(message.received, self._clock.now()) if message.replayed else message.received
         try:
             _check(uplink, message, fitting)
-            decoded = codecs.decode(uplink, fitting.columns.get("partnumber") or self._config.devices.partnumber)
+            partnumber = fitting.columns.get("partnumber") or self._config.devices.partnumber
+            decoded = codecs.decode(uplink, partnumber)
             flags = stamp_flags if uplink.time is None else 0
-            outcome = self._record(decoded, uplink, fittings, time, flags, message.received)
+            if backfills and not message.replayed and fitting.until is None and codecs.decoder_for(partnumber):
+                backfill.follow(self._store, fitting.device, uplink, decoded, None if flags else time)
+            outcome = self._record(decoded, uplink, fittings, time, flags, received)
         except Rejection as rejection:
             rejection.deviceid, rejection.name, rejection.time = uplink.deviceid, fitting.device.name, time
             raise
         link.recent = repeats.remember(link.recent, uplink, time)
-        if outcome != "repeat" and not (message.retained and time > message.received + CLOCK_TOLERANCE):
-            self._note_heard(uplink, decoded, message, min(time, message.received), link, fitting)
+        if outcome != "repeat" and not ((message.retained or message.replayed) and time > received + CLOCK_TOLERANCE):
+            self._note_heard(uplink, decoded, message, min(time, received), link, fitting)
         return outcome
 
     def _record(
@@ -100,8 +126,11 @@ class Intake:
     ) -> Outcome:
         """Stores each sample where the box was at that sample's time."""
         outcome: Outcome = "ignored"
-        rejection = None
-        for sample in decoded.samples:
+        rejection, samples = None, decoded.samples
+        if samples and samples[0].time is not None:
+            samples = records.sift(self._store, fittings, samples, sent)
+            outcome = "repeat" if len(samples) < len(decoded.samples) else outcome
+        for sample in samples:
             time, flags = (sent - sample.age, sent_flags) if sample.time is None else (sample.time, 0)
             fitting = _fitted_at(fittings, time)
             if not fitting or not fitting.device.active:
@@ -132,14 +161,14 @@ class Intake:
             link.heard, link.input = heard, message.input
             link.rssi, link.snr, link.counter = uplink.rssi, uplink.snr, uplink.counter
             link.status.update(decoded.status)
+            link.trouble = link.trouble if message.replayed else None
             if fitting.until is None:
                 hear(self._store, self._config, fitting.device, heard, now)
 
     def _count(self, outcomes: Counter[tuple[str, Outcome]]) -> Counter[Outcome]:
         totals = Counter[Outcome]()
         for (input_, outcome), count in outcomes.items():
-            counts = self._store.counts.get(input_) or {}
-            self._store.counts.put(input_, counts | {outcome: counts.get(outcome, 0) + count})
+            add_counts(self._store.counts, input_, {outcome: count})
             totals[outcome] += count
         return totals
 
@@ -156,6 +185,8 @@ def _time_of(uplink: Uplink, message: Message, link: Link) -> int:
 
 
 def _check(uplink: Uplink, message: Message, fitting: Fitting) -> None:
+    if uplink.doubt:
+        raise uplink.doubt
     if not fitting.device.active:
         raise _misplaced(fitting, 0)
     if message.retained and uplink.time is None:

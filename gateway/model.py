@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from gateway.errors import Rejection
+
 Value = float | int | str
 Item = dict[str, Any]
 """A reading, alert or dead letter in the form that users see."""
@@ -24,7 +26,9 @@ MAX_MESSAGE_BYTES = 256 * 1024
 _SEPARATORS = re.compile(r"^0[xX]|[\s:-]")
 _EUI = re.compile(r"[0-9A-F]{16}")
 _SECRET_COLUMN = re.compile(
-    r"^devaddr$|(^|_|app|apps|nwk|nwks|net|nets|api)key(_|$)|(^|_|at|ota)pin(_|$)|token|secret|passw"
+    r"^devaddr$|(app|nwk|net|api|root|session|network|application)s?key|(^|_)key(s|hex|\d+)?(_|$)"
+    r"|(^|_|at|ota)pin(s|code|\d+)?(_|$)|(^|_)(pwd|pw|psk)\d*(_|$)|pass_?(w|code|phrase)|token|secret"
+    r"|schl(ü|ue|u)ssel|kennwort|(^|_)(clé|cle|clave)(_|$)"
 )
 
 
@@ -60,6 +64,19 @@ class Message(Struct, frozen=True, gc=False):
     received: int
     retained: bool = False  # a broker kept it, for an unknown time
     replayed: bool = False  # a dead letter, whose `received` is already its own time
+    answerable: bool = False  # the input can transmit, and the sensor is about to listen
+
+
+class RawFrame(Struct, frozen=True, gc=False):
+    """A LoRaWAN frame as it was on the air."""
+
+    phy: bytes
+    rssi: float | None = None
+    snr: float | None = None
+
+    def line(self) -> bytes:
+        signal = ",".join("" if each is None else str(each) for each in (self.rssi, self.snr))
+        return f"{self.phy.hex()},{signal}".rstrip(",").encode()
 
 
 class Measurement(Struct, frozen=True, gc=False):
@@ -81,6 +98,7 @@ class Sample(Struct, frozen=True, gc=False):
 class Decoded(Struct, frozen=True, gc=False):
     samples: list[Sample]
     status: dict[str, Any] = {}
+    log_is_empty: bool = False  # the box's log has nothing for the span that was asked
 
 
 class Uplink(Struct, frozen=True, gc=False):
@@ -92,6 +110,7 @@ class Uplink(Struct, frozen=True, gc=False):
     rssi: float | None = None
     snr: float | None = None
     carried: Any = None  # values that the sender decoded, unread until they are needed
+    doubt: Rejection | None = None  # why it must wait as a dead letter, though it is authentic
 
 
 class Device(Struct):

@@ -4,6 +4,7 @@ import shutil
 
 from gateway.config import Config
 from gateway.model import LOGS, Device, Health, Item
+from gateway.radio import backfill, downlinks
 from gateway.store import Store
 from gateway.store.states import Link
 from gateway.times import utc_text
@@ -61,6 +62,8 @@ def of_device(store: Store, device: Device) -> Item:
         "rssi": link.rssi,
         "snr": link.snr,
         "f_counter": link.counter,
+        "downlinks_waiting": len(downlinks.waiting(store, device.deviceid)) or None,
+        "readings_to_backfill": backfill.count_missing(store, device.deviceid) or None,
     }
     for key, value in (heard | link.status).items():
         row[f"heard_{key}" if key in device.columns else key] = value  # the user's columns come first
@@ -72,6 +75,8 @@ def _state(store: Store, device: Device, link: Link) -> str:
         return "removed"
     if not device.active:
         return "inactive"
+    if link.trouble:
+        return link.trouble
     if link.heard is None:
         return "never heard"
     return "offline" if store.alerts.find(OFFLINE, device) else "healthy"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gateway.cli import downlinks
 from gateway.cli.context import Session, json_option, pass_session
 from gateway.cli.output import print_json, print_list, print_table, shown, summary
 from gateway.errors import UserError
@@ -20,7 +21,11 @@ _CHANGES_SHOWN = 100
 
 @click.group()
 def devices() -> None:
-    """Import, list and change the device table."""
+    """Import, list and change the device table, and send commands to sensors."""
+
+
+for command in (downlinks.send, downlinks.interval, downlinks.backfill, downlinks.queue, downlinks.accept_restart):
+    devices.add_command(command)
 
 
 @devices.command("import")

@@ -17,7 +17,8 @@ _THERMOMETERS = {DS18B20, TMP117, DS18B20_TIMED, TMP117_TIMED, SHT31, SHT31_ID, 
 _CABLE_CHECKED = range(CONTACT, COUNT_32 + 1)
 _POLLED, _BIT_7 = 0x40, 0x80
 
-MULTI_SAMPLE_PORT, STATUS_PORT = 3, 5
+_READINGS_PORT, MULTI_SAMPLE_PORT, STATUS_PORT = 2, 3, 5
+_REPLY_PAUSE_S = 5
 _PORTS_WITHOUT_READINGS = (4, 8, 12)
 _RECORD = struct.Struct(">HhHBI")
 _LIVE = struct.Struct(">HhHBHH")
@@ -36,7 +37,7 @@ def decode(payload: bytes, port: int, *, resends: bool) -> Decoded:
     if port == STATUS_PORT:
         return _status(payload)
     if payload == bytes(_RECORD.size):  # the datalog has nothing for the span asked
-        return Decoded([])
+        return Decoded([], log_is_empty=True)
     records = _holds_records(payload)
     dated = records and int.from_bytes(payload[7:11]) in _SETTABLE_TIMES
     if port == MULTI_SAMPLE_PORT and len(payload) % 2 and 1 <= payload[2] <= 4 and not dated:
@@ -44,6 +45,39 @@ def decode(payload: bytes, port: int, *, resends: bool) -> Decoded:
     if records and (resends or len(payload) > _RECORD.size or payload[6] ^ _BIT_7 not in _CABLE_CHECKED):
         return Decoded([_record(*fields) for fields in _RECORD.iter_unpack(payload)])
     return _live(payload, resends)
+
+
+def is_logged(decoded: Decoded) -> bool:
+    """Whether this is a live reading of the kind that the sensor also puts in its log."""
+    if len(decoded.samples) != 1 or decoded.samples[0].time is not None:
+        return False
+    return any(each.sensor == "humidity" for each in decoded.samples[0].measurements)
+
+
+def makes_sense(payload: bytes, port: int | None) -> bool | None:
+    """Random bytes pass about once in fifty. None when there is too little to go by."""
+    if port != _READINGS_PORT or len(payload) < 7 or not any(payload):
+        return None
+    _, temperature, humidity = struct.unpack_from(">HhH", payload)
+    has_id = payload[6] in (DS18B20_ID, SHT31_ID, TMP117_ID)
+    is_sentinel = temperature == 0x7FFF or humidity == 0xFFFF
+    return None if has_id or is_sentinel else bool(_temperature("", temperature)) and humidity & 0x3FFF <= 1000
+
+
+def poll_command(start: int, end: int) -> bytes:
+    """Asks for the log's records from `start` to `end`, both included."""
+    first, last = (min(max(0, seconds), 2**32 - 1) for seconds in (start // SECOND, -(-end // SECOND)))
+    return struct.pack(">BIIB", 0x31, first, last, _REPLY_PAUSE_S)
+
+
+def clock_command(uplink_ended: int) -> bytes:
+    return struct.pack(">BIB", 0x30, uplink_ended // SECOND, uplink_ended % SECOND * 256 // SECOND)
+
+
+def interval_command(interval: int) -> bytes:
+    if not 5 * SECOND <= interval < 2**24 * SECOND:
+        raise ValueError("an LHT65 takes intervals from 5s to 194d")
+    return b"\1" + (interval // SECOND).to_bytes(3)
 
 
 def _holds_records(payload: bytes) -> bool:

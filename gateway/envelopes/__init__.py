@@ -4,13 +4,13 @@ import orjson
 
 from gateway.envelopes import lines, servers
 from gateway.errors import Rejection
-from gateway.model import MAX_MESSAGE_BYTES, Uplink
+from gateway.model import MAX_MESSAGE_BYTES, RawFrame, Uplink
 
 _BOM = b"\xef\xbb\xbf"
 
 
-def identify(body: bytes) -> Uplink | None:
-    """The uplink, or None for an event that is no uplink and no error, such as a join."""
+def identify(body: bytes) -> Uplink | RawFrame | None:
+    """The uplink, a frame for the network server, or None for what is no uplink and no error, such as a join."""
     if len(body) > MAX_MESSAGE_BYTES:
         raise Rejection("too-large", f"a message may have {MAX_MESSAGE_BYTES // 1024} KiB")
     body = body.removeprefix(_BOM).strip()

@@ -1,14 +1,18 @@
-"""The serial bridge's line: DEVEUI,PAYLOAD_HEX[,PORT[,COUNTER[,RSSI[,SNR]]]]."""
+"""The serial bridge's line: DEVEUI,PAYLOAD_HEX[,PORT[,COUNTER[,RSSI[,SNR]]]], or FRAME_HEX[,RSSI[,SNR]]."""
 
 import re
 
 from gateway.envelopes import fields
 from gateway.errors import Rejection
-from gateway.model import Uplink, normal_id
+from gateway.model import RawFrame, Uplink, normal_id
 
 _EUI = rb"(?:[0-9A-Fa-f]{2}[:-]?){8}[ \t]*,"
 _LINE = re.compile(_EUI)
-_START = re.compile(rb'(?:^[ \t]*|(?<=[^ -~]))(?=%s|\{\s*")' % _EUI)
+_FRAME = rb"((?:[0-9A-Fa-f]{2}){12,255})(?: *,([-+. 0-9e]*)(?:,([-+. 0-9e]*))?)?[ \t]*$"
+_FRAME_LINE = re.compile(_FRAME)
+_NEARLY_A_LINE = rb"[0-9A-Fa-f]{14,18}[ \t]*,[ \t]*[0-9A-Fa-f]{2}"  # worth a dead letter
+# An EUI is unmistakable wherever it starts. Other text may be the tail of a banner, or a key in an echo.
+_START = re.compile(rb'(?:^[ \t]*|(?<=[^ -~]))(?=\{\s*"|%s)|(?<![0-9A-Fa-f])(?=%s|%s)' % (_FRAME, _EUI, _NEARLY_A_LINE))
 _DEFAULT_PORT = 2
 
 
@@ -18,9 +22,18 @@ def without_noise(line: bytes) -> bytes | None:
     return line[match.end() :] if match else None
 
 
-def read(line: bytes) -> Uplink:
+def raw_frame(line: bytes) -> RawFrame | None:
+    if not (match := _FRAME_LINE.match(line)):
+        return None
+    phy, rssi, snr = (each.decode() for each in match.groups(b""))
+    return RawFrame(bytes.fromhex(phy), fields.decibels(rssi), fields.decibels(snr))
+
+
+def read(line: bytes) -> Uplink | RawFrame:
     if not _LINE.match(line):
-        raise Rejection("malformed", "neither JSON nor a line of DEVEUI,PAYLOAD_HEX")
+        if frame := raw_frame(line):
+            return frame
+        raise Rejection("malformed", "neither JSON, nor a line of DEVEUI,PAYLOAD_HEX, nor a LoRaWAN frame in hex")
     cells = [cell.strip() for cell in line.decode(errors="replace").split(",")]
     deviceid = normal_id(cells[0])
     try:

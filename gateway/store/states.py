@@ -1,5 +1,7 @@
 """Small records that must agree with the readings: read on demand, and written in the same commit."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -11,6 +13,8 @@ T = TypeVar("T")
 _encode = msgspec.msgpack.Encoder().encode
 
 Counts = dict[str, int]
+Table = Literal["gateway_states", "device_states", "radio_secrets"]
+Trouble = Literal["joining", "keeps joining", "nonce reused", "wrong key", "counter restarted"]
 
 
 class Link(Struct, omit_defaults=True, gc=False):
@@ -24,14 +28,14 @@ class Link(Struct, omit_defaults=True, gc=False):
     stamped: int = 0  # the last time that the gateway gave one of its uplinks
     recent: bytes = b""  # see `repeats`
     status: dict[str, Any] = {}
+    trouble: Trouble | None = None  # why its latest radio frame gave no readings
+    joins: list[int] = []  # the nonces of its latest join requests since it last sent data
 
 
 class States(Generic[T]):
     """One kind of record, by key. A record that was changed is kept only if it is `put` again."""
 
-    def __init__(
-        self, db: Database, table: Literal["gateway_states", "device_states"], kind: str, shape: type[T]
-    ) -> None:
+    def __init__(self, db: Database, table: Table, kind: str, shape: type[T]) -> None:
         self._db, self._table, self._kind = db, table, kind
         self._decode = msgspec.msgpack.Decoder(shape).decode
         self._cache: dict[str, T | None] = {}
@@ -68,3 +72,7 @@ class States(Generic[T]):
     def _forget(self) -> None:
         self._cache.clear()
         self._changed.clear()
+
+
+def add_counts(counts: States[Counts], key: str, more: Mapping[str, int]) -> None:
+    counts.put(key, dict(Counter(counts.get(key)) + Counter(more)))
