@@ -6,13 +6,15 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from gateway.model import Health, Item, Log
+from gateway.model import Device, Health, Item, Log
+from gateway.store.accounts import Accounts
 from gateway.store.alerts import Alerts
 from gateway.store.checkpoints import Checkpoints
 from gateway.store.cursors import Cursors
 from gateway.store.database import Database
 from gateway.store.dead_letters import DeadLetters
 from gateway.store.devices import Devices
+from gateway.store.history import History
 from gateway.store.radio import Radio
 from gateway.store.readings import Readings
 from gateway.store.rule_states import RuleStates
@@ -32,8 +34,8 @@ class AppendOnlyLog(Protocol):
 
 
 class Store:
-    def __init__(self, path: Path, site: str | None = None) -> None:
-        self.database = db = Database(path)
+    def __init__(self, path: Path, site: str | None = None, *, read_only: bool = False) -> None:
+        self.database = db = Database(path, read_only=read_only)
         self.meta: States[Any] = States(db, "gateway_states", "meta", object)
         self.counts = States(db, "gateway_states", "counts", Counts)
         self.inputs = States(db, "gateway_states", "input", Health)
@@ -47,6 +49,8 @@ class Store:
         self.devices = Devices(db, self.meta)
         self.unknown = Unknown(db)
         self.readings = Readings(db, self.meta, self.devices, self.site)
+        self.history = History(db, self.readings)
+        self.accounts = Accounts(db)
         self.alerts = Alerts(db, self.devices, self.site)
         self.dead_letters = DeadLetters(db, self.site)
         self.cursors = Cursors(db)
@@ -58,6 +62,10 @@ class Store:
             "readings": self.readings,
             "dead-letters": self.dead_letters,
         }
+
+    def source_of(self, device: Device) -> str:
+        """The group that access to a device is granted by."""
+        return device.columns.get("source") or self.site
 
     def transaction(self, *, dry_run: bool = False) -> AbstractContextManager[None]:
         return self.database.transaction(dry_run=dry_run)

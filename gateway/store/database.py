@@ -4,14 +4,16 @@ The daemon and commands all write. Each holds one file lock across its transacti
 SQLite before 3.51.3 can corrupt a file when one connection's write overlaps another's checkpoint.
 """
 
+import math
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gateway.errors import StorageError
+from gateway.errors import StorageError, UserError
 from gateway.store.library import Tables
 from gateway.store.locks import FileLock, open_private
 from gateway.store.schema import migrations
@@ -22,30 +24,58 @@ _PRAGMAS = """
     PRAGMA journal_size_limit = 8388608;
     PRAGMA foreign_keys = ON;
 """
+_STEPS_BETWEEN_LOOKS = 200_000  # a few milliseconds: each look at the deadline has to win the interpreter's lock
+
+
+class OutOfTime(UserError):
+    def __init__(self) -> None:
+        super().__init__("this ran past its time limit; ask for a shorter span, or raise [web] query_timeout")
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path = path.resolve()
+        self.deadline = math.inf
+        """When a read-only connection gives up, by `time.monotonic`."""
         self.before_commit: list[Callable[[], None]] = []
         self.on_stale: list[Callable[[], None]] = []
         """Called when what was read may no longer hold: after a rollback, or another process's commit."""
         self.after_commit: list[Callable[[], None]] = []
         with self.errors_in_words():
-            if not self.path.exists():
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                os.close(open_private(self.path, self.path.parent))
-            elif self.path.stat().st_mode & 0o077:
-                self.path.chmod(0o600)
-            self._lock = FileLock(self.path, "lock")
+            self._lock = None if read_only else self._create()
             self.daemon_lock = FileLock(self.path, "daemon")
-            self._connection = sqlite3.connect(self.path, isolation_level=None)
+            self._connection = sqlite3.connect(
+                f"{self.path.as_uri()}?mode={'ro' if read_only else 'rw'}",
+                uri=True,
+                isolation_level=None,
+                check_same_thread=not read_only,  # a reader serves one thread after another
+            )
             self.tables = Tables(self._connection, execute_plugins=False)
-            with self._lock.held():
-                self._migrate()
+            if self._lock:
+                with self._lock.held():
+                    self._migrate()
+            else:
+                self._connection.set_progress_handler(self._is_overdue, _STEPS_BETWEEN_LOOKS)
         self.execute = self._connection.execute
         self.executemany = self._connection.executemany
         self._version = self.value("PRAGMA data_version")
+
+    def _create(self) -> FileLock:
+        """Makes the file, private, if it is new. Returns the writers' lock."""
+        if not self.path.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            os.close(open_private(self.path, self.path.parent))
+        elif self.path.stat().st_mode & 0o077:
+            self.path.chmod(0o600)
+        return FileLock(self.path, "lock")
+
+    def _is_overdue(self) -> bool:
+        return time.monotonic() > self.deadline
+
+    def check_deadline(self) -> None:
+        """For long work between statements. A statement watches the deadline itself."""
+        if self._is_overdue():
+            raise OutOfTime
 
     def _migrate(self) -> None:
         if not self.tables.table_names():
@@ -70,6 +100,7 @@ class Database:
     @contextmanager
     def transaction(self, *, dry_run: bool = False) -> Iterator[None]:
         """All or nothing. Inside another transaction, it is part of that one."""
+        assert self._lock, "a read-only store cannot write"
         if self._connection.in_transaction:
             yield
             return
@@ -109,6 +140,7 @@ class Database:
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise
         except sqlite3.DatabaseError as error:
+            self.check_deadline()
             raise StorageError(f"{self.path}: {error}", disk_full="disk is full" in str(error)) from None
         except OSError as error:
             if error.filename is None:
@@ -119,9 +151,12 @@ class Database:
         return sum(path.stat().st_size for path in (self.path, Path(f"{self.path}-wal")) if path.exists())
 
     def close(self) -> None:
-        with self._lock.held():  # the last connection to close runs a checkpoint
+        if self._lock:
+            with self._lock.held():  # the last connection to close runs a checkpoint
+                self._connection.close()
+            self._lock.close()
+        else:
             self._connection.close()
-        self._lock.close()
         self.daemon_lock.close()
 
 

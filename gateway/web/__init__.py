@@ -1,27 +1,22 @@
 """The HTTP server, inside the daemon's event loop."""
 
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import JSONResponse
-from starlette.routing import Route
 
 from gateway.config.web import Web
+from gateway.errors import UserError
 from gateway.model import Health
 from gateway.runtime import Runtime
+from gateway.store.readers import Readers
+from gateway.times import SECOND
+from gateway.web.gate import application
+from gateway.web.route import Shared
+from gateway.web.routes import ROUTES
 from gateway.worker import Worker
-
-
-def application(runtime: Runtime) -> Starlette:
-    async def healthz(_request: Request) -> JSONResponse:
-        status = runtime.condition()
-        return JSONResponse({"status": status}, 503 if status == "failing" else 200)
-
-    return Starlette(routes=[Route("/healthz", healthz)])
 
 
 class _Server(uvicorn.Server):
@@ -33,13 +28,12 @@ class _Server(uvicorn.Server):
 class WebServer(Worker):
     def __init__(self, settings: Web, runtime: Runtime) -> None:
         super().__init__("web", str(settings.listen))
-        self._address, self._application = settings.listen, application(runtime)
+        self._settings, self._runtime, self._tls = settings, runtime, _tls_context(settings)
 
     async def connect_and_serve(self) -> None:
-        host, port = self._address.host, self._address.port
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        readers = Readers(self._runtime.store, self._settings.query_timeout / SECOND)
         options = uvicorn.Config(
-            self._application,
+            application(Shared(self._runtime, readers, ROUTES)),
             http="h11",
             ws="none",
             lifespan="off",
@@ -49,11 +43,29 @@ class WebServer(Worker):
             proxy_headers=False,
             timeout_graceful_shutdown=1,
         )
+        options.load()
+        options.ssl = self._tls
         server = _Server(options)
-        with socket.create_server((host, port), family=family) as listener:
+        host, port = self._settings.listen.host, self._settings.listen.port
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a small reply waits 40 ms for an ACK
             self.report(Health(True))
             try:
                 await server.serve([listener])
             finally:
+                await readers.close()
                 if server.started:
                     await server.shutdown([listener])
+
+
+def _tls_context(settings: Web) -> ssl.SSLContext | None:
+    if not settings.cert_file:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except ssl.SSLError:
+        raise UserError("cert_file and key_file: not a pair in PEM form, or locked by a passphrase") from None
+    except OSError as error:
+        raise UserError(f"cert_file and key_file: {error.strerror}") from None
+    return context

@@ -1,0 +1,9 @@
+"""Every route that is served. A new module of routes is one more line here."""
+
+from gateway.web import about, lists, login
+
+ROUTES = [
+    *about.ROUTES,
+    *login.ROUTES,
+    *lists.ROUTES,
+]
