@@ -7,7 +7,7 @@ demo: .venv/installed
 	@$(BIN)/rimegate demo
 
 test: .venv/installed-dev .venv/node_modules/lora-packet
-	@.ci/need mosquitto:mosquitto openssl:openssl systemd-analyze:systemd
+	@.ci/need chromium:chromium mosquitto:mosquitto openssl:openssl systemd-analyze:systemd
 	$(BIN)/pytest -n 4
 
 lint: .venv/installed-dev

@@ -52,6 +52,10 @@ def _worker(name: str, section: Section, runtime: Runtime) -> Worker:
             from gateway.inputs.mqtt import MqttFeed
 
             return MqttFeed(name, section, runtime)
+        case SerialInput() if section.dialect != "lines":
+            from gateway.inputs.modem import Modem
+
+            return Modem(name, section, runtime)
         case SerialInput():
             from gateway.inputs.serial import SerialBridge
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gateway.cli import accounts, alerts, csv, dead_letters, demo, devices, query, readings, rules, service
+from gateway.cli import accounts, alerts, csv, dead_letters, demo, devices, query, readings, report, rules, service
 from gateway.cli.context import Session
 from gateway.errors import UserError
 
@@ -54,6 +54,7 @@ for command in (
     rules.rules,
     csv.csv,
     query.query,
+    report.report,
     accounts.users,
     accounts.token,
 ):

@@ -1,9 +1,10 @@
 """Every route that is served. A new module of routes is one more line here."""
 
-from gateway.web import about, lists, login
+from gateway.web import about, lists, login, pages
 
 ROUTES = [
     *about.ROUTES,
     *login.ROUTES,
     *lists.ROUTES,
+    *pages.ROUTES,
 ]

@@ -1,0 +1,8 @@
+"""report: the audit report."""
+
+import click
+
+
+@click.group()
+def report() -> None:
+    """Print the audit report."""

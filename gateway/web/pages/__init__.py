@@ -1,0 +1,5 @@
+"""The dashboard."""
+
+from gateway.web.route import Route
+
+ROUTES: list[Route] = []
