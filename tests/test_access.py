@@ -3,7 +3,6 @@ import re
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import jwt
 import pytest
@@ -12,8 +11,8 @@ import requests
 from gateway import access
 from gateway.web.routes import ROUTES
 from gateway.web.throttle import WINDOW, Throttle
-from tests.harness import DAY, FREEZER, FRIDGE, NOON, Site, payload, uplink
-from tests.web import PASSWORD, Server, bearer
+from tests.harness import DAY, FREEZER, FRIDGE, NOON, payload, uplink
+from tests.web import PASSWORD, Server, bearer, serving
 
 GUARDED = [route for route in ROUTES if route.role != "public"]
 # What a route is asked for, so that it would show the kitchen's freezer to somebody who may see it.
@@ -25,15 +24,13 @@ KITCHEN_ONLY = ("Walk-in", FREEZER, "-19.87", "door ajar")
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with ExitStack() as exits:
-        server = Server(Site(tmp_path_factory.mktemp("access"), exits))
+    with serving(tmp_path_factory) as server:
         server.site.ingest(uplink(hex_=payload(-19.87)), uplink(FRIDGE))
         store = server.site.store
         with store.transaction():
             store.alerts.open("door", store.devices.find("freezer"), NOON, "door ajar")
             store.alerts.open("disk", None, NOON, "the disk is slow")
         yield server
-        assert "Traceback" not in server.site.logged()
 
 
 def visit(server, route, headers):

@@ -1,11 +1,12 @@
 """A site whose daemon serves HTTP, and a caller of it."""
 
 import re
+from contextlib import ExitStack, contextmanager
 
 import requests
 
 from gateway.model import Measurement
-from tests.harness import FREEZER, FRIDGE, free_port, is_listening, wait_for
+from tests.harness import FREEZER, FRIDGE, Site, free_port, is_listening, wait_for
 
 PASSWORD = "correct horse"
 TWO_SOURCES = f"""deviceid,name,displayname,partnumber,source,lat,long,appkey
@@ -42,6 +43,14 @@ class Server:
     def get(self, path, headers=None, **query):
         return self.ask("GET", path, headers, params=query)
 
+    def pipe(self, *stages, headers=None, **top):
+        return self.ask("POST", "/api/transform/pipe", headers, json={"stages": stages, **top})
+
+    def rows(self, *stages, **top):
+        reply = self.pipe(*stages, **top)
+        assert reply.status_code == reply.json()["status"] == 200, reply.text
+        return [(row["date"], *row["value"]) for row in reply.json()["result"]["values"]]
+
     def pages(self, path, headers=None):
         while path:
             reply = self.get(path, headers)
@@ -61,6 +70,32 @@ class Server:
             for time, values in rows:
                 for sensor, value in values.items():
                     store.readings.add(fitting, time, Measurement(sensor, value, (units or {}).get(sensor)))
+
+
+@contextmanager
+def serving(tmp_path_factory):
+    """For all the tests of a module. None of them may cause a traceback."""
+    with ExitStack() as exits:
+        server = Server(Site(tmp_path_factory.mktemp("web"), exits))
+        yield server
+        server.site.stop()
+        assert "Traceback" not in server.site.logged()
+
+
+def stage(action, **params):
+    return {"action": action, "params": params}
+
+
+def history(id_, start=0, end=2**42, source="lab", **params):
+    return stage("historical", source=source, id=id_, start=start, end=end, **params)
+
+
+def aggregate(operation, dimension=0, **params):
+    return stage("transform_aggregation", operation=operation, dimension=dimension, **params)
+
+
+def numbers(*points, sensor="x"):
+    return [(time, {sensor: value}) for time, value in points]
 
 
 def bearer(jwt):

@@ -107,6 +107,7 @@ class History:
         """A cursor that was left half read would keep the connection in the past."""
         sql = f"SELECT time, value {_IN_SPAN} ORDER BY time LIMIT {_BLOCK}"
         while start < end and (block := self._db.execute(sql, (series, start, end)).fetchall()):
+            self._db.check_deadline()
             yield block
             start = block[-1][0] + 1
 

@@ -1,6 +1,6 @@
 """The plain lists. A page is a JSON array, and a Link header leads to the next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Annotated
 from urllib.parse import urlencode
@@ -50,20 +50,18 @@ async def devices(call: Call) -> Response:
 
 
 async def alerts(call: Call) -> Response:
-    """The open alerts, or with `all` the closed ones too, oldest first."""
+    """The open alerts, or with `all` the closed ones too, newest first."""
     page = call.query(AlertPage)
 
-    def read(store: Store) -> Response:
-        chosen = call.devices(store, removed_too=True) if page.device is None else [call.device(store, page.device)]
-        names: set[str | None] = {device.name for device in chosen}
-        if page.device is None and call.account.may_read(None):
-            names.add(None)
-        items = store.alerts.items(closed_too=page.all)
-        return _reply(
-            call, page, ((each["id"], each) for each in items if each["id"] > page.after and each["name"] in names)
-        )
+    def readable(store: Store) -> Iterator[tuple[int, Item]]:
+        device, before = None if page.device is None else call.device(store, page.device), page.after
+        while block := store.alerts.page(state=None if page.all else "open", device=device, before=before, limit=500):
+            before = block[-1].id
+            for alert in block:
+                if call.account.may_read(store.source_of(store.devices.by_id(alert.device)) if alert.device else None):
+                    yield alert.id, store.alerts.item(alert)
 
-    return await call.read(read)
+    return await call.read(lambda store: _reply(call, page, readable(store)))
 
 
 async def readings(call: Call) -> Response:

@@ -1,0 +1,148 @@
+"""What passes from one stage to the next: dated rows, held as a column for each dimension."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from datetime import tzinfo
+from itertools import islice
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.errors import UserError
+from gateway.store import Store
+
+MOST_ROWS, MOST_VALUES = 100_000, 500_000
+
+
+class QueryError(UserError):
+    def __init__(self, parameter: str | None, problem: str, status: int = 400) -> None:
+        super().__init__(f"{parameter}: {problem}" if parameter else problem)
+        self.status = status
+        self.details: dict[str, object] = {"parameter": parameter} if parameter else {}
+
+
+class Asker(Struct):
+    """Who asks which store, and when."""
+
+    store: Store
+    may_read: Callable[[str], bool]
+    now: int
+    zone: tzinfo | None
+
+    def require(self, source: str) -> None:
+        if not self.may_read(source):
+            raise QueryError("source", f"you may not read {source!r}", 403)
+
+
+class Dimension(Struct, frozen=True):
+    type: Literal["Number", "String", "Geo", "Object"]
+    name: str
+    unit: str = ""
+
+
+class Position(Struct, tag="Point", frozen=True, gc=False):
+    """A GeoJSON point."""
+
+    coordinates: tuple[float, float]  # longitude first
+
+    @classmethod
+    def at(cls, longitude: Any, latitude: Any) -> "Position | None":
+        is_place = is_number(longitude) and is_number(latitude) and abs(longitude) <= 180 and abs(latitude) <= 90
+        return cls((longitude, latitude)) if is_place else None
+
+
+class Label(Struct, frozen=True):
+    id: str
+    name: str
+    sources: tuple[str, ...]  # its own, then those of what was merged into it
+    reference: str | None = None
+
+
+class _Row(Struct, gc=False):
+    date: int
+    value: list[Any]
+
+
+class _Result(Struct, omit_defaults=True, rename="camel"):
+    id: str
+    name: str
+    meta: dict[str, Any]
+    source: str
+    user: str
+    values: list[_Row]
+    value_types: list[Dimension]
+    reference: str | None = None
+
+
+class Reply(Struct):
+    status: int
+    result: _Result
+
+
+class Item(Struct):
+    label: Label
+    dimensions: list[Dimension]
+    dates: list[int]
+    columns: list[list[Any]]  # None where a row has no value
+
+    def load(self) -> "Item":
+        return self
+
+    def rows_at(self, indices: Iterable[int]) -> "Item":
+        indices = list(indices)
+        dates, *columns = ([column[at] for at in indices] for column in (self.dates, *self.columns))
+        return replace(self, dates=dates, columns=columns)
+
+    def ascending(self) -> "Item":
+        if self.dates == sorted(self.dates):
+            return self
+        return self.rows_at(sorted(range(len(self.dates)), key=self.dates.__getitem__))
+
+    def only(self, index: int) -> "Item":
+        """Rows that were there only for the other dimensions go too."""
+        if len(self.dimensions) == 1:
+            return self
+        item = replace(self, dimensions=[self.dimensions[index]], columns=[self.columns[index]])
+        return item.rows_at(at for at, value in enumerate(item.columns[0]) if value is not None)
+
+    def points(self, start: int, end: int) -> Iterator[tuple[int, Any]]:
+        """The first dimension's values. The dates must ascend."""
+        span = slice(bisect_left(self.dates, start), bisect_left(self.dates, end))
+        return (point for point in zip(self.dates[span], self.columns[0][span], strict=True) if point[1] is not None)
+
+    def reply(self) -> bytes:
+        label, source = self.label, self.label.sources[0]
+        values: Any = msgspec.Raw(json_array(map(_Row, self.dates, zip(*self.columns, strict=True))))  # type: ignore[arg-type]
+        result = _Result(label.id, label.name, {}, source, source, values, self.dimensions, label.reference)
+        return msgspec.json.encode(Reply(200, result))
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, float | int)
+
+
+def check_size(rows: int, values: int = 0) -> None:
+    if rows > MOST_ROWS or values > MOST_VALUES:
+        limit = f"{MOST_ROWS:,} rows" if rows > MOST_ROWS else f"{MOST_VALUES:,} values"
+        raise QueryError(None, f"the result is over the limit of {limit}; ask for a shorter span, or aggregate it")
+
+
+def find_dimension(dimensions: list[Dimension], wanted: int | str) -> int:
+    names = [each.name for each in dimensions]
+    for choices in (names, list(map(str, range(len(names))))):
+        if str(wanted) in choices:
+            return choices.index(str(wanted))
+    there = ", ".join(f"{index} {name}" for index, name in enumerate(names)) or "none, as it has no readings yet"
+    raise QueryError("dimension", f"there is no {wanted!r}; the item has {there}")
+
+
+def json_array(values: Iterable[object]) -> bytearray:
+    """Encoded in blocks, so that few objects live at once and the event loop gets its turns."""
+    text, values = bytearray(), iter(values)
+    while block := list(islice(values, 2000)):
+        text += b"," + msgspec.json.encode(block)[1:-1]
+    text[:1] = b"["
+    text += b"]"
+    return text
