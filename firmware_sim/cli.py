@@ -4,6 +4,7 @@ import math
 import re
 import signal
 import time
+from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 from threading import Event
@@ -12,6 +13,9 @@ import click
 
 from firmware_sim.fleet import Fleet
 from firmware_sim.formats import FORMATS, TOPICS
+from firmware_sim.forwarder import Forwarder, Udp
+from firmware_sim.lorawan import PLANS
+from firmware_sim.modems import MODELS, Modem
 from firmware_sim.wires import Broker, Pty, Wire, play
 
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86400}
@@ -32,6 +36,12 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option("--id", "dev_euis", multiple=True, metavar="EUI", help="Play this sensor of your own table. Repeatable.")
 @click.option("--write-table", type=_FILE, metavar="FILE", help="Write the fleet's device table, and exit.")
 @click.option("--pty", type=_FILE, metavar="LINK", help="Be a serial bridge at this path.")
+@click.option("--modem", type=click.Choice(list(MODELS)), help="Make the pty this modem, which hears ABP sensors.")
+@click.option("--frequency", default=868.1, help="In MHz, that the modem's sensors are pinned to.")
+@click.option("--sf", default=7, type=click.IntRange(7, 12), help="Their spreading factor.")
+@click.option("--forwarder", metavar="HOST:PORT", help="Be a concentrator that calls this server.")
+@click.option("--region", default="US915", type=click.Choice(list(PLANS), case_sensitive=False), help="Its region.")
+@click.option("--abp", is_flag=True, help="Its sensors use the session keys on their labels, and do not join.")
 @click.option("--mqtt", metavar="URL", help="Publish to this broker.")
 @click.option("--topic", help="May hold {dev_eui}. Default: the format's usual topic.")
 @click.option(
@@ -53,6 +63,12 @@ def main(
     dev_euis: tuple[str, ...],
     write_table: Path | None,
     pty: Path | None,
+    modem: str | None,
+    frequency: float,
+    sf: int,
+    forwarder: str | None,
+    region: str,
+    abp: bool,
     mqtt: str | None,
     topic: str | None,
     format_: str | None,
@@ -65,9 +81,13 @@ def main(
     repeats: float,
     seed: int,
 ) -> None:
-    """Play a fleet of LHT65 sensors in fridges and freezers, to a pty, a broker or stdout."""
-    if pty and mqtt:
-        raise click.UsageError("give --pty or --mqtt, not both")
+    """Play a fleet of LHT65 sensors in fridges and freezers, to a concentrator input, a pty, a broker or stdout."""
+    if sum(map(bool, (pty, mqtt, forwarder))) > 1:
+        raise click.UsageError("give only one of --pty, --mqtt and --forwarder")
+    if modem and not pty:
+        raise click.UsageError("--modem needs --pty")
+    if flat_out and (modem or forwarder):
+        raise click.UsageError("a radio frame has no time of its own, so use --speed and not --flat-out")
     fleet = Fleet.campus(size, seed, dev_euis, interval_s=interval, loss=loss, repeats=repeats)
     fleet.sensors[0].cabinet.fails_after_s = fail_after
     end_s = duration or (_SECONDS["d"] if flat_out else math.inf)
@@ -78,9 +98,13 @@ def main(
         signal.signal(number, lambda *_: stop.set())
     try:
         if write_table:
-            fleet.write_table(write_table)
+            fleet.write_table(write_table, keys=True)
             return
-        with Pty(pty) if pty else Broker(mqtt, topic or TOPICS[format_]) if mqtt else Wire() as wire:
+        if forwarder:
+            _forward(fleet, forwarder, region, speed, end_s, stop, abp=abp)
+            return
+        port = pty and (Modem(pty, modem, frequency, sf) if modem else Pty(pty))
+        with port or (Broker(mqtt, topic or TOPICS[format_]) if mqtt else Wire()) as wire:
             if pty:
                 click.echo(f"Waiting for rimegate to open {pty}", err=True)
             pace, start_s = (None, time.time() - end_s) if flat_out else (speed, None)
@@ -90,3 +114,19 @@ def main(
     except (OSError, ValueError) as error:
         raise click.ClickException(str(error)) from None
     click.echo(f"Sent {sent} frames.", err=True)
+
+
+def _forward(fleet: Fleet, server: str, region: str, speed: float, end_s: float, stop: Event, *, abp: bool) -> None:
+    host, _, port = server.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("write the server as HOST:PORT")
+    with closing(Udp(host.strip("[]"), int(port))) as backhaul:
+        click.echo(f"Waiting for rimegate to answer at {server}", err=True)
+        backhaul.wait_for_server(stop)
+        forwarder = Forwarder(fleet, backhaul, region, speed)
+        for box in forwarder.boxes:
+            box.abp = abp
+        forwarder.run(end_s / speed, stop)
+    click.echo(
+        f"Sent {', '.join(f'{count} {what}' for what, count in forwarder.counts.items()) or 'nothing'}.", err=True
+    )

@@ -10,6 +10,7 @@ from typing import Self
 
 from firmware_sim.cabinet import FREEZER, FRIDGE, Cabinet
 from firmware_sim.lht65 import Frame, Sensor
+from firmware_sim.lorawan import Label
 
 _PLACES = ("Kitchen", "Bakery", "Pharmacy", "Biology lab", "Cafe")
 
@@ -45,33 +46,22 @@ class Fleet:
                     later_s = frame.elapsed_s + min(air.uniform(1, 48), self.interval_s / 2)
                     yield replace(frame, elapsed_s=later_s)
 
-    def write_table(self, path: Path) -> None:
+    def write_table(self, path: Path, *, keys: bool = False) -> None:
+        rows = [
+            {
+                "deviceid": sensor.dev_eui,
+                "name": sensor.name,
+                "displayname": sensor.name.replace("-", " ").capitalize(),
+                "address": _PLACES[number // 2 % len(_PLACES)],
+                "manufacturer": "dragino",
+                "partnumber": "lht65n",
+                "profile": sensor.cabinet.kind.name,
+                "active": int(sensor.active),
+                **(Label(sensor.dev_eui).columns() if keys else {}),
+            }
+            for number, sensor in enumerate(self.sensors)
+        ]
         with path.open("w", newline="") as file:
-            table = csv.writer(file)
-            table.writerow(
-                [
-                    "deviceid",
-                    "name",
-                    "displayname",
-                    "address",
-                    "manufacturer",
-                    "partnumber",
-                    "profile",
-                    "active",
-                ]
-            )
-            for number, sensor in enumerate(self.sensors):
-                kind, place = sensor.cabinet.kind.name, _PLACES[number // 2 % len(_PLACES)]
-                displayname = sensor.name.replace("-", " ").capitalize()
-                table.writerow(
-                    [
-                        sensor.dev_eui,
-                        sensor.name,
-                        displayname,
-                        place,
-                        "dragino",
-                        "lht65n",
-                        kind,
-                        int(sensor.active),
-                    ]
-                )
+            table = csv.DictWriter(file, list(rows[0]))
+            table.writeheader()
+            table.writerows(rows)

@@ -36,14 +36,22 @@ class Sensor:
     def frames(self, interval_s: float) -> Iterator[Frame]:
         """Until it dies or its battery is flat."""
         elapsed_s, f_cnt = self._random.uniform(0, interval_s), 0
-        while elapsed_s < self.dies_after_s and self._battery_mv(elapsed_s) >= 2450:
-            yield self._measure(elapsed_s, f_cnt)
+        while self.is_alive(elapsed_s):
+            yield self.measure(elapsed_s, f_cnt)
             elapsed_s, f_cnt = elapsed_s + interval_s, f_cnt + 1
+
+    def is_alive(self, elapsed_s: float) -> bool:
+        return elapsed_s < self.dies_after_s and self._battery_mv(elapsed_s) >= 2450
+
+    def signal(self, gain_db: float = 0) -> tuple[int, float]:
+        """RSSI and SNR at the gateway."""
+        rssi = round(self._usual_rssi + gain_db + self._random.gauss(0, 2))
+        return rssi, round(min(10, rssi / 2 + 52), 1)
 
     def _battery_mv(self, elapsed_s: float) -> int:
         return round(self._full_mv - self._drain_mv_per_day * elapsed_s / 86400)
 
-    def _measure(self, elapsed_s: float, f_cnt: int) -> Frame:
+    def measure(self, elapsed_s: float, f_cnt: int) -> Frame:
         noise = self._random.gauss
         battery = self._battery_mv(elapsed_s)
         room = round(100 * (ROOM_C + math.sin(elapsed_s / 86400 * math.tau) + noise(0, 0.1)))
@@ -64,5 +72,4 @@ class Sensor:
             "humidity": humidity / 10,
             "probe_temperature": probe / 100,
         }
-        rssi = round(self._usual_rssi + noise(0, 2))
-        return Frame(elapsed_s, self.dev_eui, f_cnt, payload, rssi, round(min(10, rssi / 2 + 52), 1), measured)
+        return Frame(elapsed_s, self.dev_eui, f_cnt, payload, *self.signal(), measured)

@@ -50,10 +50,13 @@ class Pty(Wire):
     def wait_for_listener(self, stop: Event) -> None:
         """Opening a port discards what waits in it, which packet mode lets this side see."""
         while not stop.is_set():
-            readable = select.select([self._bridge], [], [], 0.1)[0]
-            if readable and os.read(self._bridge, 1024)[0] & termios.TIOCPKT_FLUSHREAD:
+            if self._read()[0] & termios.TIOCPKT_FLUSHREAD:
                 self.write(_BOOT_NOISE, stop)
                 return
+
+    def _read(self) -> bytes:
+        """A status byte, and what the port was sent in the next moment."""
+        return os.read(self._bridge, 1024) if select.select([self._bridge], [], [], 0.1)[0] else b"\0"
 
     def send(self, frame: Frame, text: str, stop: Event) -> None:
         self.write(text.encode() + b"\r\n", stop)

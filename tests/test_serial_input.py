@@ -1,9 +1,11 @@
 from threading import Event
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_sim.wires import Pty
+from gateway.envelopes.lines import without_noise
 from gateway.inputs.serial import LineFramer
 from gateway.model import MAX_MESSAGE_BYTES
 from tests.harness import FREEZER, payload, uplink, wait_for
@@ -25,6 +27,16 @@ def test_boot_noise_and_split_lines(site):
             bridge.write(bytes([byte]))
         bridge.write(f"{FREEZER},cbaz\n{uplink(time=None, hex_=payload(3))}\n".encode())
         wait_for(lambda: site.values() == [1, 2, 3])
+    assert site.reasons() == ["malformed"]
+
+
+@pytest.mark.parametrize("noise", [b"ready> ", b"\x1b[0m", b"\xff\xfex", b"rx:"])
+def test_a_line_is_found_behind_a_prompt(noise):
+    assert without_noise(noise + line(1).strip()) == line(1).strip()
+
+
+def test_a_line_with_a_digit_too_few_is_a_dead_letter_and_not_noise(site):
+    site.ingest(without_noise(line(1)[1:].strip()).decode(), exit_code=1)
     assert site.reasons() == ["malformed"]
 
 

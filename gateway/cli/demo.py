@@ -1,4 +1,4 @@
-"""demo: a simulated campus feeds the real daemon over a pty, and its output is retold for people."""
+"""demo: a simulated campus feeds the real daemon over UDP and a pty, and its output is retold for people."""
 
 from __future__ import annotations
 
@@ -15,13 +15,19 @@ if TYPE_CHECKING:
     from firmware_sim.fleet import Fleet
 
 _SPEED = 400  # a report every twenty minutes becomes one every three seconds
+_JOINING = 3
 _CONFIG = """\
 site = "campus"
 
 [devices]
 file = "devices.csv"
-offline_after = "8s"
+offline_after = "12s"
 link_readings = []
+
+[[input]]
+type = "concentrator"
+listen = "127.0.0.1:{radio_port}"
+region = "US915"
 
 [[input]]
 type = "serial"
@@ -58,6 +64,9 @@ def demo(port: int | None, duration: str) -> None:
         seconds = parse_duration(duration) / SECOND
         with socket.create_server(("127.0.0.1", port or 0)) as probe:
             port = probe.getsockname()[1]
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.bind(("127.0.0.1", 0))
+            radio_port = probe.getsockname()[1]
     except ValueError as error:
         raise UserError(f"--duration: {error}") from None
     except OSError:
@@ -69,8 +78,8 @@ def demo(port: int | None, duration: str) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="rimegate-demo-") as name, Pty(Path(name, "bridge")) as bridge:
         config = Path(name, "rimegate.toml")
-        config.write_text(_CONFIG.format(port=port))
-        fleet.write_table(Path(name, "devices.csv"))
+        config.write_text(_CONFIG.format(port=port, radio_port=radio_port))
+        fleet.write_table(Path(name, "devices.csv"), keys=True)
         _introduce(fleet, config, port)
         command = [sys.executable, "-m", "gateway", "-c", str(config), "run"]
         with (
@@ -79,7 +88,7 @@ def demo(port: int | None, duration: str) -> None:
         ):
             try:
                 with suppress(KeyboardInterrupt):
-                    _play(fleet, bridge, daemon, seconds)
+                    _play(fleet, radio_port, bridge, daemon, seconds)
             finally:
                 daemon.terminate()
             if daemon.wait() not in (0, -signal.SIGTERM):
@@ -90,29 +99,45 @@ def demo(port: int | None, duration: str) -> None:
 def _introduce(fleet: Fleet, config: Path, port: int | None) -> None:
     click.echo(
         f"{len(fleet.sensors)} simulated LHT65 sensors report to the real daemon, at {_SPEED} times their speed.\n"
+        f"{_JOINING} join over a concentrator, which takes five seconds. The others are on a serial bridge.\n"
         f"{fleet.sensors[3].name} is marked inactive, and {fleet.sensors[4].name} is about to fall silent.\n"
         f"Meanwhile, try: rimegate -c {config} status\n"
         f"            or: curl http://127.0.0.1:{port}/healthz\n"
     )
 
 
-def _play(fleet: Fleet, bridge: Any, daemon: Popen[bytes], seconds: float) -> None:
+def _play(fleet: Fleet, radio_port: int, bridge: Any, daemon: Popen[bytes], seconds: float) -> None:
     import threading
-    from contextlib import suppress
+    from contextlib import closing, suppress
+    from dataclasses import replace
     from subprocess import TimeoutExpired
 
+    from firmware_sim.forwarder import Forwarder, Udp
     from firmware_sim.wires import play
 
     finished = threading.Event()
-    radio = threading.Thread(target=play, args=(fleet.frames(), bridge, "lines", _SPEED, finished))
+
+    def forward() -> None:
+        with closing(Udp("127.0.0.1", radio_port)) as backhaul:
+            backhaul.wait_for_server(finished)
+            joining = replace(fleet, sensors=fleet.sensors[:_JOINING])
+            Forwarder(joining, backhaul, speed=_SPEED).run(seconds, finished)
+
+    bridged = replace(fleet, sensors=fleet.sensors[_JOINING:]).frames()
+    radios = [
+        threading.Thread(target=forward),
+        threading.Thread(target=play, args=(bridged, bridge, "lines", _SPEED, finished)),
+    ]
     threading.Thread(target=_retell, args=(daemon,), daemon=True).start()
-    radio.start()
+    for radio in radios:
+        radio.start()
     try:
         with suppress(TimeoutExpired):
             daemon.wait(seconds)
     finally:
         finished.set()
-        radio.join()
+        for radio in radios:
+            radio.join()
 
 
 def _retell(daemon: Popen[bytes]) -> None:
@@ -125,7 +150,7 @@ def _retell(daemon: Popen[bytes]) -> None:
     values = []
     with suppress(ValueError, BrokenPipeError):  # the pipe closes when the demo ends
         for item in map(orjson.loads, daemon.stdout):
-            if "sensor" in item:
+            if "sensor" in item and "rule" not in item:
                 values.append(f"{item['sensor']} {item['value']:g} {item['unit']}")
                 if item["sensor"] != "probe_temperature":  # the last of each uplink
                     continue

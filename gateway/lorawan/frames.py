@@ -7,7 +7,8 @@ from msgspec import Struct
 JOIN_REQUEST, JOIN_ACCEPT = 0x00, 0x20
 UP, DOWN, CONFIRMED_UP, CONFIRMED_DOWN = 0x40, 0x60, 0x80, 0xA0
 ADR, ADR_ACK_REQUEST, ACK = 0x80, 0x40, 0x20
-MAX_FRAME, MAX_OPTIONS = 255, 15
+MAX_OPTIONS = 15
+_MAX_FRAME = 255 + 4  # a MIC covers no more
 OVERHEAD = 13  # header, port and MIC
 HEADER = struct.Struct("<BIBH")
 WIRE_COUNTERS = 1 << 16
@@ -38,7 +39,7 @@ class DataFrame(Struct, frozen=True, gc=False):
 
 def parse(phy: bytes) -> JoinRequest | DataFrame | None:
     """None for anything else that a LoRa radio may hear."""
-    if not HEADER.size + 4 <= len(phy) <= MAX_FRAME:
+    if not HEADER.size + 4 <= len(phy) <= _MAX_FRAME:
         return None
     kind = phy[0] & 0xE3  # the type and the major version
     if kind == JOIN_REQUEST and len(phy) == _JOIN_REQUEST.size:

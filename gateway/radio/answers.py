@@ -8,7 +8,7 @@ from gateway.lorawan import crypto, frames, mac
 from gateway.lorawan.adr import Tuning
 from gateway.lorawan.frames import DataFrame, JoinRequest
 from gateway.lorawan.regions import JOIN_DELAY_S, Rate, Region
-from gateway.radio import downlinks
+from gateway.radio import backfill, downlinks
 from gateway.radio.network import COPY_WINDOW, Call
 from gateway.store import Store
 from gateway.store.radio import Downlink, Session, Sessions
@@ -85,6 +85,8 @@ def _reply(store: Store, call: Call, frame: DataFrame, session: Session, heard: 
         if mac.LINK_ADR in commands:
             session.tuning.answered(heard.region, accepted=mac.is_accepted(commands[mac.LINK_ADR]))
         session.tuning.observe(heard.region.up_rates.index(heard.rate), heard.snr)
+    if mac.DEVICE_TIME in commands and (heard.room is None or not heard.time_is_trusted):
+        backfill.doubt_clock(store, call.deviceid)
     if heard.room is None:
         return None
 

@@ -40,7 +40,7 @@ def follow(store: Store, device: Device, uplink: Uplink, decoded: Decoded, time:
         if ledger.live is not None and device.watched_since <= ledger.live < time:
             _look_for_gap(ledger, ledger.live, time)
         ledger.gaps = [gap for gap in ledger.gaps if holes(gap, ledger.offset) and _is_worth_keeping(gap, time)]
-        ledger.live, ledger.skipped, ledger.may_ask = time, 0, True
+        ledger.live, ledger.skipped, ledger.asked, ledger.may_ask = time, 0, None, True
 
 
 def _look_for_gap(ledger: Ledger, start: int, end: int) -> None:
@@ -75,6 +75,13 @@ def _note_empty_log(ledger: Ledger, now: int | None) -> None:
     for gap in ledger.gaps:
         slots = range(gap.start + ledger.offset + gap.step, gap.end + ledger.offset, gap.step)
         gap.records += [time for time in slots if start <= time <= end]
+
+
+def doubt_clock(store: Store, deviceid: str) -> None:
+    """The box asked for the time in vain, and will not ask again for days."""
+    if ledger := store.radio.ledgers.get(deviceid):
+        ledger.clock_is_wrong = True
+        store.radio.ledgers.put(deviceid, ledger)
 
 
 def knows_offset(ledger: Ledger, now: int) -> bool:
