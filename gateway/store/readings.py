@@ -1,27 +1,33 @@
 """Readings, in a log for upstreams and in history for readers, who see both as one.
 
 A commit only appends to the log, which costs one page. History is clustered by series, so adding to it costs a
-page for each: the log's tail is therefore folded into it in bulk. A series has one reading at any one time.
+page for each: the log's tail is therefore folded into it in bulk. A table of many rows goes into both at once.
+A series has one reading at any one time.
 """
 
 import heapq
-from collections.abc import Iterator
-from itertools import groupby, islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress, groupby, islice, repeat
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from gateway.model import Device, Fitting, Item, Measurement, Value
+from gateway.model import CORRECTED, Device, Fitting, Item, Measurement, Value
 from gateway.store.database import Database
 from gateway.store.devices import Devices
 from gateway.store.series import Row, Series
 from gateway.store.states import States
+from gateway.tables.logger.table import Column, Table
 from gateway.times import END_OF_TIME
 
 FOLD_AT = 20_000  # readings in the tail, which every writer holds in memory
 _RUN = 100  # readings in a row of the log, so that it fits a page
 _TRIM_ROWS = 2000
 _READ_AHEAD = 20_000
+_AT_ONCE = 128  # readings in one INSERT, which halves the cost of each
+_INSERT = "INSERT OR FAIL INTO history (series, flags, channel, time, value) VALUES (?1, ?2, ?3, ?4, ?5)"
+_INSERT_MANY = _INSERT + ", (?1, ?2, ?3, ?, ?)" * (_AT_ONCE - 1)
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Row]).decode
 
@@ -52,6 +58,55 @@ class Readings:
         self._unwritten.append(row)
         return None
 
+    def add_table(self, fitting: Fitting, table: Table, flags: int, *, replace: bool) -> list[dict[int, Value]]:
+        """`add` for rows whose times rise. Returns, for each column, the values that were there, by their time.
+
+        With `replace`, one that differs is overwritten, and logged again as corrected.
+        """
+        self._write()
+        self._fold()
+        logged: list[Row] = []
+        found = [self._add_column(fitting, table.times, column, flags, replace, logged) for column in table.columns]
+        logged.sort(key=itemgetter(0))
+        self._meta.put("folded", self._append(logged))
+        return found
+
+    def _add_column(
+        self, fitting: Fitting, times: Sequence[int], column: Column, flags: int, replace: bool, logged: list[Row]
+    ) -> dict[int, Value]:
+        values: Sequence[Any] = column.values
+        if not column.full:
+            times, values = _where([value is not None for value in values], times, values)
+        if not times:
+            return {}
+        series, channel = self.series.ids(fitting, column.sensor, column.unit)
+        if stored := self._stored(series, times):
+            if replace:
+                pairs = zip(times, values, strict=True)
+                rows = [(t, series, v, flags | CORRECTED, channel) for t, v in pairs if stored.get(t, v) != v]
+                sql = "UPDATE history SET (value, flags, channel) = (?3, ?4, ?5) WHERE time = ?1 AND series = ?2"
+                self._db.executemany(sql, rows)
+                logged += rows
+            times, values = _where([time not in stored for time in times], times, values)
+        self._insert([series, flags, channel], times, values)
+        logged += zip(times, repeat(series), values, repeat(flags), repeat(channel))
+        return stored
+
+    def _stored(self, series: int, times: Sequence[int]) -> dict[int, Value]:
+        sql = "SELECT time, value FROM history WHERE series = ? AND time"
+        if self._db.value(f"{sql} BETWEEN ? AND ? LIMIT 1", series, times[0], times[-1]) is None:
+            return {}
+        wanted = msgspec.json.encode(times).decode()
+        return dict(self._db.execute(f"{sql} IN (SELECT value FROM json_each(?))", (series, wanted)))
+
+    def _insert(self, shared: list[int], times: Sequence[int], values: Sequence[Value]) -> None:
+        flat: list[Any] = [None] * (2 * len(times))
+        flat[::2], flat[1::2] = times, values
+        size = 2 * _AT_ONCE
+        whole = len(flat) - len(flat) % size
+        self._db.executemany(_INSERT_MANY, (shared + flat[at : at + size] for at in range(0, whole, size)))
+        self._db.executemany(_INSERT, (shared + flat[at : at + 2] for at in range(whole, len(flat), 2)))
+
     def between(
         self,
         start: int | None = None,
@@ -64,22 +119,24 @@ class Readings:
         with self._db.snapshot():
             series = self.series.matching(device, sensor)
             wanted = set(series)
-            tail = sorted(row for row in self.unfolded() if row[1] in wanted and start <= row[0] < end)
+            recent = self.unfolded() if self._tail is None else self._tail.values()  # with this transaction's
+            tail = sorted(row for row in recent if row[1] in wanted and start <= row[0] < end)
         page = max(8, _READ_AHEAD // max(1, len(series)))
-        merged = heapq.merge(tail, *(self._history(each, start, end, page) for each in series))
-        rows = (row for row, _ in groupby(merged))  # what is folded meanwhile comes twice
+        rows = heapq.merge(tail, *(chain.from_iterable(self._pages(each, start, end, page)) for each in series))
+        if tail:  # what is folded meanwhile comes twice
+            rows = (next(same) for _, same in groupby(rows, itemgetter(0, 1)))
         while block := list(islice(rows, 1000)):
             self._db.refresh()
             yield from self.series.tall(block)
 
-    def take_back(self, fitting: Fitting, since: int) -> list[Item]:
+    def take_back(self, fitting: Fitting, since: int, until: int = END_OF_TIME) -> list[Item]:
         """Removes from history what a box measured after it had come off its device, and returns it."""
         self._write()
         self._fold()
         rows = self._db.execute(
             """DELETE FROM history WHERE (series, channel) IN (SELECT series, id FROM channels WHERE fitting = ?)
-               AND time >= ? RETURNING time, series, value, flags, channel""",
-            (fitting.id, since),
+               AND time >= ? AND time < ? RETURNING time, series, value, flags, channel""",
+            (fitting.id, since, until),
         )
         return self.series.tall(sorted(rows))
 
@@ -107,11 +164,11 @@ class Readings:
             with self._db.transaction():
                 self._db.execute(f"DELETE FROM reading_log WHERE position IN ({sql})", [limit])
 
-    def _history(self, series: int, start: int, end: int, page: int) -> Iterator[Row]:
+    def _pages(self, series: int, start: int, end: int, page: int) -> Iterator[list[Row]]:
         sql = """SELECT time, series, value, flags, channel FROM history
                  WHERE series = ? AND time >= ? AND time < ? ORDER BY time LIMIT ?"""
         while rows := self._db.execute(sql, (series, start, end, page)).fetchall():
-            yield from rows
+            yield rows
             start = rows[-1][0] + 1 if len(rows) == page else end
 
     def _folded(self) -> int:
@@ -132,16 +189,19 @@ class Readings:
         return self._newest_folded[series]
 
     def _write(self) -> None:
-        if not (rows := self._unwritten):
-            return
-        head, self._unwritten = self.head(), []
-        runs = [(head + min(at + _RUN, len(rows)), _encode(rows[at : at + _RUN])) for at in range(0, len(rows), _RUN)]
-        self._db.executemany("INSERT INTO reading_log VALUES (?, ?)", runs)
-        if head + len(rows) - self._folded() >= FOLD_AT:
+        rows, self._unwritten = self._unwritten, []
+        if rows and self._append(rows) - self._folded() >= FOLD_AT:
             self._fold()
 
+    def _append(self, rows: list[Row]) -> int:
+        """Returns the log's new head."""
+        head = self.head()
+        runs = [(head + min(at + _RUN, len(rows)), _encode(rows[at : at + _RUN])) for at in range(0, len(rows), _RUN)]
+        self._db.executemany("INSERT INTO reading_log VALUES (?, ?)", runs)
+        return head + len(rows)
+
     def _fold(self) -> None:
-        rows = sorted((self._tail or self._load_tail()).values(), key=lambda row: row[1])
+        rows = sorted((self._tail or self._load_tail()).values(), key=itemgetter(1))
         self._db.executemany("INSERT INTO history (time, series, value, flags, channel) VALUES (?, ?, ?, ?, ?)", rows)
         self._meta.put("folded", self.head())
         self._tail = {}
@@ -150,3 +210,7 @@ class Readings:
     def _forget(self) -> None:
         self._unwritten, self._tail = [], None
         self._newest_folded.clear()
+
+
+def _where(wanted: list[bool], times: Sequence[int], values: Sequence[Any]) -> tuple[list[int], list[Any]]:
+    return list(compress(times, wanted)), list(compress(values, wanted))

@@ -1,0 +1,1 @@
+"""Brings logger files in. `files` and `following` read them in steps, and `importer` commits each step."""
