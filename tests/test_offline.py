@@ -145,3 +145,14 @@ def test_the_daemon_raises_and_closes_the_alert(site, broker):
     broker.publish(uplink(time=None))
     wait_for(lambda: site.alerts("offline")[0]["state"] == "closed")
     wait_for(lambda: "alert closed: heard again" in site.logged())
+
+
+def test_an_alert_closed_by_hand_stays_closed_until_the_next_silence(monitored):
+    monitored.minutes_pass(60, talking=[FRIDGE])
+    monitored.site.run("alerts", "close", 1, "--note", "a new sensor is on order")
+    monitored.restart()
+    monitored.minutes_pass(100, talking=[FRIDGE])
+    assert [state for *_, state in monitored.offline()] == ["closed"]
+    monitored.hear(FREEZER)
+    monitored.minutes_pass(61, talking=[FRIDGE])
+    assert [state for *_, state in monitored.offline()] == ["closed", "open"]

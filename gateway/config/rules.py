@@ -18,6 +18,8 @@ BUILT_IN_ALERTS = (
     "offline",
     "missing-value",
     "missed-excursion",
+    "counter-restart",
+    "downlink",
     "input-down",
     "upstream-down",
     "upstream-denied",

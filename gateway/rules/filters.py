@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from gateway.times import DAY, HOUR, MINUTE, SECOND
 
+MAX_CATCH_UP = 1000  # ticks made up at once, so that a gap of years costs little
 _PERIOD_NAMES = {1: "ms", SECOND: "s", MINUTE: "min", HOUR: "h", DAY: "d"}
 
 
@@ -106,25 +107,29 @@ class LeakyBucket(Filter, frozen=True):
 
     @property
     def every(self) -> int:
-        """How often it is worth a look between samples."""
+        """How often it gives its level between samples: the time in which one drains."""
         return max(SECOND, math.ceil(self.per / self.leak))
 
-    def first(self, x: float) -> float:
-        return 1.0
-
-    def next(self, previous: Previous, elapsed: int, x: float) -> float:
-        return self._drained(previous.y, elapsed) + 1
+    def step(self, previous: Previous, time: int, x: float) -> float:
+        self._drain(previous, time)
+        previous.y += self.per
+        return previous.y / self.per
 
     def tick(self, previous: Previous, now: int) -> list[tuple[int, float]]:
         """Its level as it drains, so that a trigger can release with no sample. An empty bucket gives nothing."""
-        if previous.time is None or not previous.y or now - previous.time < self.every:
-            return []
-        elapsed = min(now - previous.time, math.ceil(previous.y * self.per / self.leak))
-        previous.time, previous.y = previous.time + elapsed, self._drained(previous.y, elapsed)
-        return [(previous.time, previous.y)]
+        levels: list[tuple[int, float]] = []
+        while previous.time is not None and previous.y and len(levels) < MAX_CATCH_UP:
+            if (time := previous.time - previous.time % self.every + self.every) > now:
+                break
+            self._drain(previous, time)
+            levels.append((time, previous.y / self.per))
+        return levels
 
     def unit(self, of_input: str | None) -> None:
         return None
 
-    def _drained(self, level: float, elapsed: int) -> float:
-        return max(0.0, level - self.leak * elapsed / self.per)
+    def _drain(self, previous: Previous, time: int) -> None:
+        """The level is kept times `per`, so that it is exact in however many steps it drains."""
+        if previous.time is not None and time > previous.time:
+            previous.y = max(0.0, previous.y - self.leak * (time - previous.time))
+        previous.time = time

@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway.rules.filters import per_unit
+from gateway.rules.filters import MAX_CATCH_UP, per_unit
 from gateway.times import SECOND
 
 Kind = Literal["count", "rate", "mean", "min", "max", "last", "age"]
-MAX_CATCH_UP = 1000  # periods made up at once, so that a gap of years costs little
+_OWN_UNITS = {"count": None, "age": "s"}
 
 
 class Period(Struct, array_like=True, tag=1, gc=False):
@@ -52,13 +52,13 @@ class Metric(Struct, frozen=True):
             period.gathered = x
         elif self.kind == "mean":
             period.gathered += x
-        else:
+        elif self.kind in ("min", "max"):
             period.gathered = min(period.gathered, x) if self.kind == "min" else max(period.gathered, x)
         period.count += 1
 
     def begin(self, period: Period, now: int) -> None:
         """Starts without a sample. Part of that first period went unseen, so it has no count."""
-        if period.end is None or period.end > now + self.every:  # or the clock has stepped back
+        if period.end is None or period.end > now + 2 * self.every:  # or the clock has stepped back
             period.end, period.is_whole = self.end_of_period(now), now % self.every == 0
             period.time = now
 
@@ -73,7 +73,7 @@ class Metric(Struct, frozen=True):
         return values
 
     def unit(self, of_input: str | None) -> str | None:
-        return {"count": None, "rate": per_unit(None, self.per), "age": "s"}.get(self.kind, of_input)
+        return per_unit(None, self.per) if self.kind == "rate" else _OWN_UNITS.get(self.kind, of_input)
 
     def _value(self, period: Period, end: int) -> float | None:
         match self.kind:

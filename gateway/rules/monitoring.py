@@ -17,7 +17,8 @@ from gateway.times import END_OF_TIME, MINUTE
 UPLINKS = ""
 """The series that has a sample whenever the device reports anything."""
 _UPLINK = Measurement(UPLINKS, 1)
-_FAR_AHEAD = 5 * MINUTE
+_NEVER = -END_OF_TIME
+FAR_AHEAD = 5 * MINUTE
 
 Rule = Filter | Metric | ThresholdTimeoutTrigger | DeviceTimeoutTrigger
 
@@ -63,6 +64,14 @@ class Event(Struct, frozen=True, gc=False):
 Output = Derived | Event
 
 
+class _Readers(Struct):
+    """The rules on one series."""
+
+    triggers: list[Step] = []
+    filters: list[Step] = []
+    metrics: list[Step] = []
+
+
 class DeviceMonitoringConfiguration:
     """Holds no state, so one serves many devices, each with a `Memory`."""
 
@@ -75,10 +84,12 @@ class DeviceMonitoringConfiguration:
         makers = [self.makers[name] for name in order if name in self.makers]
         self._periodic = [step for step in makers if isinstance(step.rule, Metric | LeakyBucket)]
         self._metrics = [step for step in makers if isinstance(step.rule, Metric)]
-        self._on: dict[str, list[Step]] = {}
+        self._readers: dict[str, _Readers] = {}
         for step in (*self.triggers.values(), *makers):
-            self._on.setdefault(step.series, []).append(step)
-        self.inputs = self._on.keys() - self.makers.keys()
+            readers = self._readers.setdefault(step.series, _Readers())
+            kind = readers.filters if isinstance(step.rule, Filter) else readers.triggers
+            (readers.metrics if isinstance(step.rule, Metric) else kind).append(step)
+        self.inputs = self._readers.keys() - self.makers.keys()
         """The measured series that some rule reads."""
 
     def feed(
@@ -88,18 +99,19 @@ class DeviceMonitoringConfiguration:
         outputs: list[Output] = []
         inputs, last = self.inputs, memory.last
         for step in self._metrics:
-            self._tick(step, memory, min(time, received), received, outputs)
+            if (period := step.state(memory)).end is not None and period.end <= time:
+                self._tick(step, memory, min(time, received), received, outputs)
         for step in self._timeouts:
             self._time_out(step, memory, time if received == END_OF_TIME else received, time, outputs)
         for each in (_UPLINK, *measurements) if UPLINKS in inputs else measurements:
             series = each.sensor
-            if series in inputs and time > last.get(series, -END_OF_TIME):
+            if series in inputs and time > last.get(series, _NEVER):
                 value = each.value
                 if isinstance(value, str) or each.flags & SUSPECT or value != value:
                     continue
                 if time <= received:
                     last[series] = time
-                elif time <= received + _FAR_AHEAD:  # a date further ahead must not make the next ones late
+                elif time <= received + FAR_AHEAD:  # a date further ahead must not make the next ones late
                     last[series] = received
                 self._pass(memory, [Derived(series, time, value, each.unit)], received, outputs)
         return outputs
@@ -141,24 +153,26 @@ class DeviceMonitoringConfiguration:
 
     def _pass(self, memory: Memory, samples: list[Derived], received: int, outputs: list[Output]) -> None:
         """What is derived joins `samples`, and so has its own turn."""
+        states: dict[str, Any] = memory.states
         for sample in samples:
-            time, value = sample.time, sample.value
-            for step in self._on.get(sample.series, ()):
-                rule = step.rule
-                state: Any = memory.states.get(step.key) or step.state(memory)
-                if isinstance(rule, ThresholdTimeoutTrigger):
-                    if rule.step(state, time, value):
-                        fired, since = state.fired, state.since if state.fired else state.time
-                        outputs.append(Event(step.name, fired, rule.text(fired), time, since, value, sample.unit))
-                elif isinstance(rule, Metric):
-                    made = _due(step, state, min(time, received))
-                    rule.add(state, min(time, received), value, sample.unit)
-                    samples += made
-                    outputs += made
-                elif (y := rule.step(state, time, value)) is not None:
-                    derived = Derived(step.name, time, y, rule.unit(sample.unit))
-                    samples.append(derived)
+            if not (readers := self._readers.get(sample.series)):
+                continue
+            time, value, unit = sample.time, sample.value, sample.unit
+            for step in readers.triggers:
+                state = states.get(step.key) or step.state(memory)
+                if step.rule.step(state, time, value):
+                    fired, since = state.fired, state.since if state.fired else state.time
+                    outputs.append(Event(step.name, fired, step.rule.text(fired), time, since, value, unit))
+            for step in readers.filters:
+                if (y := step.rule.step(states.get(step.key) or step.state(memory), time, value)) is not None:
+                    samples.append(derived := Derived(step.name, time, y, step.rule.unit(unit)))
                     outputs.append(derived)
+            for step in readers.metrics:
+                period, when = step.state(memory), time if time < received else received
+                if period.end is not None and period.end <= when:
+                    samples += (made := _due(step, period, when))
+                    outputs += made
+                step.rule.add(period, when, value, unit)
 
     def _time_out(self, step: Step, memory: Memory, now: int, spoke: int | None, outputs: list[Output]) -> None:
         heard = step.state(memory)

@@ -4,7 +4,7 @@ from gateway.config import Config
 from gateway.model import BACKFILL, SUSPECT, Device, Fitting, Measurement
 from gateway.rules import Event
 from gateway.rules.metrics import Period
-from gateway.rules.monitoring import Output
+from gateway.rules.monitoring import FAR_AHEAD, Output
 from gateway.rules.triggers import Excursion
 from gateway.ruling.history import Review
 from gateway.ruling.plans import Plan, Plans
@@ -25,6 +25,8 @@ class Ruling:
     def __init__(self, store: Store, config: Config) -> None:
         self._store, self._states = store, store.rule_states
         self.plans = Plans(config, store.site)
+        read = {each.sensor for each in (*config.filters, *config.metrics, *config.triggers)}
+        self._unread = set[str](config.devices.link_readings) - read
         self._revision: str | None = None
         self._known: dict[int, tuple[Plan, str, int]] = {}
 
@@ -35,6 +37,11 @@ class Ruling:
     def feed(self, fitting: Fitting, time: int, new: list[Measurement], flags: int, received: int) -> None:
         if not self.plans.sections:
             return
+        for each in new:  # the second call for an uplink, with its link readings alone, is mostly of no use
+            if each.sensor not in self._unread:
+                break
+        else:
+            return
         device = fitting.device
         plan, key, fitted = self._about(device)
         if not plan.rules.steps:
@@ -42,7 +49,7 @@ class Ruling:
         state = self._states.get(key)
         if state is None or state.rules != plan.digest or state.fitting != fitted:
             state = self._adopt(device, received)
-        if flags & (BACKFILL | SUSPECT):
+        if flags and flags & (BACKFILL | SUSPECT):
             if flags & BACKFILL and plan.triggers:
                 self._review(device, plan).add(time, new)
             return
@@ -51,7 +58,10 @@ class Ruling:
         if outputs := plan.rules.feed(state.memory, time, new, received):
             self._carry_out(outputs, fitting, plan, state, flags)
         if time >= state.newest:
-            self._look_for_missing(device, plan, state, time if time < received else received, new)
+            reported = time if time < received else received
+            self._look_for_missing(device, plan, state, reported, new)
+            if time <= received + FAR_AHEAD:
+                state.newest = reported
         self._states.put(key, state)
 
     def tick(self, device: Device, until: int, now: int) -> None:
@@ -175,7 +185,6 @@ class Ruling:
         is_new_report, lacking = time > state.newest, state.lacking
         if not is_new_report and not lacking:
             return
-        state.newest = time
         for sensor in plan.missing_after:
             for each in measurements:
                 if each.sensor == sensor and not each.flags & SUSPECT and not isinstance(each.value, str):

@@ -6,14 +6,16 @@ Each device waits in a heap until its next period ends, so a round scans nothing
 import heapq
 
 from gateway.clock import Clock
+from gateway.model import Device
 from gateway.ruling import Ruling
 from gateway.ruling.plans import Plan
 from gateway.store import Store
-from gateway.times import MINUTE, SECOND
+from gateway.times import END_OF_TIME, MINUTE, SECOND
 
-_LONGEST_WAIT = 5 * MINUTE
+_LONGEST_WAIT = 10 * MINUTE
 _LONGEST_GRACE = 5 * SECOND  # for a reading that is on its way, or in a broker's backlog at start-up
 _CLOCK_STEP = 5 * SECOND
+_A_PRIME = 7919
 
 
 class Timers:
@@ -38,8 +40,8 @@ class Timers:
                 plan = ruling.plan(device)
                 grace = _grace(plan)
                 ruling.tick(device, now - grace, now)
-                wait = min([_LONGEST_WAIT, *plan.missing_after.values()])
-                heapq.heapreplace(self._due, (min(plan.rules.next_tick(now - grace) + grace, now + wait), device.id))
+                due = min(plan.rules.next_tick(now - grace) + grace, _next_look(plan, device, now))
+                heapq.heapreplace(self._due, (due, device.id))
         self._adopted = adopted
 
     def _adopt(self, ruling: Ruling, now: int) -> None:
@@ -49,8 +51,17 @@ class Timers:
             for device in self._store.devices.all():
                 ruling.bring_up_to_date(device, now)
                 if device.active and ruling.watches(device):
-                    due.append((self._started + _grace(ruling.plan(device)), device.id))
+                    plan = ruling.plan(device)
+                    is_periodic = plan.rules.next_tick(now) < END_OF_TIME
+                    first = self._started + _grace(plan) if is_periodic else _next_look(plan, device, now)
+                    due.append((first, device.id))
         self._adopted, self._due = (ruling, revision), sorted(due)
+
+
+def _next_look(plan: Plan, device: Device, now: int) -> int:
+    """For uplinks that hold no readings. Each device has a moment of its own, so that no round has them all."""
+    every = min([_LONGEST_WAIT, *plan.missing_after.values()])
+    return now + every - (now + device.id * _A_PRIME) % every
 
 
 def _grace(plan: Plan) -> int:
