@@ -71,6 +71,16 @@ def test_a_silence_covers_what_ends_within_it_and_only_delays_what_does_not(site
     assert (ruled.titles(), ruled.titles("deputy")) == (["Walk-in freezer warm"], [])
 
 
+def test_a_silence_does_not_hide_a_breach_from_before_it(site):
+    ruled = Ruled(site, WARM + notify())
+    ruled.store.alerts.silences.set(ruled.store.devices.find("freezer"), "ana", NOON, HOUR)
+    ruled.take(datalog(-20, -3, -20, first_minute=-90, minute=0))
+    ruled.until(70)
+    ruled.take(probe(-12, -9000), probe(-20, -8980))
+    ruled.settle()
+    assert ruled.titles() == [f"Walk-in freezer {each} is already over" for each in ("missed-excursion", "warm")]
+
+
 def test_a_silence_is_set_listed_and_ended_by_command(site):
     site.run("alerts", "silence", "freezer", "--for", "2h")
     assert "freezer is silenced until" in site.run("alerts", "list").stderr

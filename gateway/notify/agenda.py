@@ -11,6 +11,7 @@ from gateway.ruling.plans import chooser
 from gateway.store import Store
 from gateway.store.alerts import Alert
 from gateway.store.notices import Notice
+from gateway.store.silences import Silence
 from gateway.times import END_OF_TIME, parse_limit
 
 
@@ -37,10 +38,9 @@ def agenda_of(route: Notify, store: Store, config: Config, now: int) -> Agenda:
         if alert.closed is not None:
             # An escalation hears of what is over only if it was never open, and nobody else would hear of it.
             is_first = not route.after or (alert.outcome is None and not any(each(alert) for each in sooner))
-            is_silenced = silence and silence.since <= notice.noticed and alert.closed < silence.until
             if notice.told is not None:
                 agenda.over.append(alert)
-            elif concerns(alert) and is_first and not alert.actions and not is_silenced:
+            elif concerns(alert) and is_first and not alert.actions and not _lies_in(silence, alert, notice):
                 agenda.past.append(alert)
             else:
                 agenda.dropped.append(alert)
@@ -57,6 +57,15 @@ def agenda_of(route: Notify, store: Store, config: Config, now: int) -> Agenda:
     if not repeat_is_due:  # when one is, they all go, and so fall into step
         agenda.still = []
     return agenda
+
+
+def _lies_in(silence: Silence | None, alert: Alert, notice: Notice) -> bool:
+    """A silence does not cover what back-fill or a later import shows of earlier times."""
+    if not silence or (alert.closed or END_OF_TIME) >= silence.until:
+        return False
+    return silence.since <= alert.opened or (
+        alert.outcome is not None and silence.since <= notice.noticed < silence.until
+    )
 
 
 def _due(notice: Notice, after: int, repeat: int | None, quiet_until: int, now: int) -> int:

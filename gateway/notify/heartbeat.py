@@ -13,6 +13,7 @@ from gateway.times import SECOND
 from gateway.worker import Worker, in_words
 
 _TIMEOUT_S = 10
+_RETRY_AFTER = 30 * SECOND
 
 
 class Pulse(Worker):
@@ -24,9 +25,13 @@ class Pulse(Worker):
     async def connect_and_serve(self) -> None:
         while True:
             if not self._runtime.trouble:  # a gateway that cannot store is as good as dead
-                await asyncio.to_thread(_fetch, self._settings.secret())
-                self.report(Health(True))
-            await asyncio.sleep(self._settings.every / SECOND)
+                try:
+                    await asyncio.to_thread(_fetch, self._settings.secret())
+                    self.report(Health(True))
+                except (OSError, UserError) as error:
+                    self.report(Health(False, in_words(error)))
+            every = self._settings.every
+            await asyncio.sleep((every if self.health.up else min(every, _RETRY_AFTER)) / SECOND)
 
 
 def _fetch(url: str) -> None:

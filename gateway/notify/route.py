@@ -98,6 +98,8 @@ class Route(Worker):
         if self._waiting_since is None:
             self._waiting_since = monotonic
         agenda, waited = self._agenda, monotonic - self._waiting_since
+        if not (agenda.new or agenda.over or agenda.past):
+            return True
         if agenda.still or any((alert.closed or alert.opened) > now - _OLD_NEWS for alert in agenda.new + agenda.over):
             return monotonic - self._changed >= _QUIET or waited >= _LONGEST_GATHERING
         return monotonic - max(self._changed, self._imported) >= _QUIET or waited >= _LONGEST_IMPORT
