@@ -11,11 +11,10 @@ from gateway.config import Config
 from gateway.errors import Rejection
 from gateway.model import CLOCK, Decoded, Fitting, Measurement, Message, RawFrame, Uplink
 from gateway.radio import backfill, records, restarts
-from gateway.recorder import CLOCK_TOLERANCE, Recorder
+from gateway.recorder import CLOCK_TOLERANCE, Recorder, fitted_at, is_row, misplaced
 from gateway.store import Store
 from gateway.store.dead_letters import DeadLetter
 from gateway.store.states import Link, add_counts
-from gateway.times import utc_text
 from gateway.watch import hear
 
 if TYPE_CHECKING:
@@ -24,7 +23,17 @@ if TYPE_CHECKING:
 Outcome = Literal["stored", "repeat", "ignored", "unknown", "rejected", "unreadable", "foreign", "forged", "replayed"]
 
 # A replay cannot mend these.
-_FINAL_REASONS = ("conflict", "undated", "refused", "withdrawn", "too-large", restarts.HELD)
+_FINAL_REASONS = (
+    "conflict",
+    "undated",
+    "refused",
+    "withdrawn",
+    "too-large",
+    "bad-row",
+    "bad-cell",
+    "bad-file",
+    restarts.HELD,
+)
 
 
 class Intake:
@@ -69,6 +78,8 @@ class Intake:
         if letter.reason in _FINAL_REASONS:
             return "rejected"
         try:
+            if is_row(letter):
+                return "stored" if self.recorder.replay_row(letter, self._clock.now()) else "repeat"
             return self._process(Message(letter.input, letter.message.encode(), letter.time, replayed=True), 0)
         except Rejection as rejection:
             self._store.dead_letters.restate(letter, rejection)
@@ -97,7 +108,7 @@ class Intake:
         time = _time_of(uplink, message, link)
         if repeats.is_among(link.recent, uplink, time):
             return "repeat"
-        fitting = _fitted_at(fittings, time) or fittings[-1]
+        fitting = fitted_at(fittings, time) or fittings[-1]
         received = min(message.received, self._clock.now()) if message.replayed else message.received
         try:
             _check(uplink, message, fitting)
@@ -132,9 +143,9 @@ class Intake:
             outcome = "repeat" if len(samples) < len(decoded.samples) else outcome
         for sample in samples:
             time, flags = (sent - sample.age, sent_flags) if sample.time is None else (sample.time, 0)
-            fitting = _fitted_at(fittings, time)
+            fitting = fitted_at(fittings, time)
             if not fitting or not fitting.device.active:
-                rejection = _misplaced(fitting, time)
+                rejection = misplaced(fitting, time)
                 continue
             new, conflict = self.recorder.record(fitting, time, sample.measurements, flags | sample.flags, received)
             rejection = rejection or conflict
@@ -188,19 +199,6 @@ def _check(uplink: Uplink, message: Message, fitting: Fitting) -> None:
     if uplink.doubt:
         raise uplink.doubt
     if not fitting.device.active:
-        raise _misplaced(fitting, 0)
+        raise misplaced(fitting, 0)
     if message.retained and uplink.time is None:
         raise Rejection("undated", "the broker kept this message for an unknown time, and it has none of its own")
-
-
-def _fitted_at(fittings: list[Fitting], time: int) -> Fitting | None:
-    for fitting in fittings:
-        if fitting.covers(time):
-            return fitting
-    return None
-
-
-def _misplaced(fitting: Fitting | None, time: int) -> Rejection:
-    if fitting:
-        return Rejection("inactive", f"{fitting.device.name} is marked inactive in the device table")
-    return Rejection("unfitted", f"the sensor was not on any device at {utc_text(time)}")

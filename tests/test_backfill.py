@@ -73,6 +73,16 @@ def test_only_what_is_still_missing_is_asked_for_again_even_after_a_restart(site
     assert site.values() == list(range(14))
 
 
+def test_the_first_reading_after_a_join_is_fetched_too(site):
+    write_table(site)
+    air = Air(site)
+    session = air.join(1, after=0).session
+    polls = [air.ask(frame(counter, session=session), session) for counter in (2, 3)]  # a filler was lost as well
+    for poll in polls:
+        _, start, end, _ = struct.unpack(">BIIB", poll.payload)
+        assert start <= NOON // 1000 + 5 <= end
+
+
 def test_a_long_gap_is_fetched_in_parts(site):
     box = Box(site)
     box.report(), box.report()
@@ -135,7 +145,7 @@ def test_nothing_is_asked_by_a_doubtful_clock(site):
     assert site.values() == list(range(6))
 
 
-@pytest.mark.parametrize("in_one_batch", [False])
+@pytest.mark.parametrize("in_one_batch", [False, True])
 def test_records_resent_through_a_network_server_are_not_doubled(site, in_one_batch):
     live = [uplink(time=NOON + n * INTERVAL, hex_=payload(n)) for n in (0, 2)]
     records = b"".join(record(n, NOON + n * INTERVAL - 3 * MINUTE) for n in range(3))
@@ -162,9 +172,8 @@ def assert_stored_once(site, forwarder):
 
 def survive_a_power_cut(site, seed):
     air, forwarder = fleet_on_air(site, 40, seed=seed)
-    forwarder.run(600)  # they join, report once, and are told the time
     for number, box in enumerate(forwarder.boxes):
-        box.clock_error_s += (number - 20) * 12
+        box.clock_error_s = (number - 20) * 12  # up to four minutes off
     forwarder.loss = 0.2
     forwarder.run(3 * 3600)
     air.is_on = False

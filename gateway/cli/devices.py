@@ -42,8 +42,13 @@ def import_(session: Session, file: Path, dry_run: bool, assignments: tuple[str,
     rows = device_file.read_rows(device_file.read_bytes(file), file, config, fixed)
     store = session.open_store(config, sync=not is_configured)
     with store.transaction(dry_run=dry_run):
-        synced = device_file.sync(store, config, now, confirmed=True) if is_configured else []
-        changes = {change.device.id: change for change in device_table.import_rows(store, rows, now)}
+        if is_configured:  # only its edits count, so that `devices set` is not undone
+            synced = device_file.sync(store, config, now, confirmed=True)
+            listed = [device for device in store.devices.everything() if device.file_cells is not None]
+            applied = device_table.apply(store, [device_table.Edit(device, fixed) for device in listed], now)
+        else:
+            synced, applied = [], device_table.import_rows(store, rows, now)
+        changes = {change.device.id: change for change in applied}
         changes |= {change.device.id: change for change in synced if change.kind != "unchanged"}
     _print_changes(list(changes.values()))
     counts = summary(Counter(change.kind for change in changes.values()))

@@ -12,6 +12,7 @@ from gateway.radio import backfill, downlinks
 from gateway.radio.network import COPY_WINDOW, Call
 from gateway.store import Store
 from gateway.store.radio import Downlink, Session, Sessions
+from gateway.times import SECOND
 
 _NET_ID, _PRIVATE_ADDRESSES = 0, 1 << 25
 _RX_DELAY_S = 1
@@ -67,6 +68,7 @@ def _accept(store: Store, request: JoinRequest, heard: Conditions, room: int) ->
     sessions.all = [*ended, *(each for each in sessions.all if each.stage in ("abp", "joined")), *offered]
     store.radio.sessions.put(deviceid, sessions)
     store.radio.note_join(deviceid, request.nonce, address)
+    backfill.note_join(store, deviceid, heard.time + JOIN_DELAY_S * SECOND)
     return Answer(
         crypto.join_accept(app_key, sessions.join_nonce, _NET_ID, address, region.rx2[1], _RX_DELAY_S, channels)
     )

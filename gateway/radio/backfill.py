@@ -39,8 +39,22 @@ def follow(store: Store, device: Device, uplink: Uplink, decoded: Decoded, time:
             return
         if ledger.live is not None and device.watched_since <= ledger.live < time:
             _look_for_gap(ledger, ledger.live, time)
+        elif ledger.joined is not None and ledger.skipped and time - ledger.joined >= _SHORTEST_INTERVAL:
+            _look_for_gap(ledger, ledger.joined - (time - ledger.joined) // ledger.skipped, time)
+            ledger.gaps[-1].from_join = True
+        ledger.joined = None
         ledger.gaps = [gap for gap in ledger.gaps if holes(gap, ledger.offset) and _is_worth_keeping(gap, time)]
         ledger.live, ledger.skipped, ledger.asked, ledger.may_ask = time, 0, None, True
+
+
+def note_join(store: Store, deviceid: str, time: int) -> None:
+    """A sensor reports as soon as it has joined, counting from zero, so even its first readings can be missed."""
+    ledger = store.radio.ledgers.get(deviceid) or Ledger()
+    if ledger.live is None:
+        ledger.joined, ledger.counter, ledger.skipped = time, -1, 0
+    else:
+        ledger.counter = None
+    store.radio.ledgers.put(deviceid, ledger)
 
 
 def _look_for_gap(ledger: Ledger, start: int, end: int) -> None:
@@ -50,7 +64,9 @@ def _look_for_gap(ledger: Ledger, start: int, end: int) -> None:
             ledger.interval = end - start
             for gap in ledger.gaps:
                 if gap.step_is_guess:
-                    gap.step, gap.step_is_guess = max(gap.step, ledger.interval), False
+                    step = max(gap.step, ledger.interval)
+                    gap.start -= (step - gap.step) * gap.from_join
+                    gap.step, gap.step_is_guess = step, False
         return
     counted = (ledger.interval or _USUAL_INTERVAL) if ledger.skipped is None else (end - start) // (ledger.skipped + 1)
     step = max(counted, ledger.interval or 1)

@@ -51,6 +51,7 @@ class Gap(Struct, omit_defaults=True):
     end: int
     step: int  # between the missing ones
     step_is_guess: bool = False
+    from_join: bool = False  # no reading is at its start, which lies one step before the join
     records: list[int] = []  # what has come since, by the sensor's clock
     tries: int = 0  # since one last came
 
@@ -61,6 +62,7 @@ class Ledger(Struct, omit_defaults=True):
     counter: int | None = None
     skipped: int | None = 0  # frames since the last live reading. None is unknown.
     live: int | None = None  # that reading's time
+    joined: int | None = None  # until there is one
     interval: int | None = None
     offset: int = 0  # how far the sensor's clock is ahead
     offset_found: int | None = None
