@@ -262,6 +262,55 @@ def test_a_mistake_names_its_stage_and_parameter(server, mistake, status, parame
     assert f" {parameter}: " in reply.json()["title"]
 
 
+def test_any_chain_of_stages_gives_an_item_or_a_named_mistake(server):
+    chance = random.Random(3)
+    server.record("mixed", numbers((1, "text"), (2, 1.5e308), (3, 1.5e308), (4, -1.5e308), (5, 2**63 - 1)))
+    server.record("unheard", [])
+    track(server, "trail", [(1, 1), (2, 2)])
+    times = [-(2**47), -1, 0, 2, 1000, 4000, 2**53]
+    choices = {
+        "source": ["lab"],
+        "id": ["example", "pump", "mixed", "unheard", "trail"],
+        "start": times[:4],
+        "end": times[3:],
+        "at": times,
+        "amount": [1, 3],
+        "reference": [None] * 5 + ["A"],
+        "dimension": [0, 0, 1, 2, "x"],
+        "operation": list(BY_HAND),
+        "operations": [[], ["count"], ["stdd", "count"]],
+        "splits": [-1, 1, 3],
+        "interval": [1, 1000, 2**47],
+        "omitEmpty": [True, False],
+        "initialValue": [None, 1e308],
+        "laterValuesFirst": [True, False],
+    }
+    sources = ["historical source id start end reference", "live source id at amount reference"]
+    others = [
+        "positions source",
+        "dimension_reduce dimension",
+        "difference initialValue laterValuesFirst",
+        "transform_aggregation operation dimension interval omitEmpty",
+        "transform_aggregation operation dimension interval start end",
+        "transform_aggregation operation dimension splits start end omitEmpty",
+        "transform_aggregation operations",
+        "extractcoord",
+        "extractcoord dimension",
+    ]
+    answered = 0
+    for _ in range(600):
+        forms = map(str.split, [chance.choice(sources), *chance.choices(sources + others, k=chance.randrange(4))])
+        stages = [stage(action, **{name: chance.choice(choices[name]) for name in names}) for action, *names in forms]
+        reply = server.pipe(*stages)
+        assert reply.status_code in (200, 400), stages
+        if result := reply.json().get("result"):
+            answered += 1
+            assert all(len(row["value"]) == len(result["valueTypes"]) for row in result["values"])
+        else:
+            assert "stage" in reply.json()["details"]
+    assert answered > 200
+
+
 def test_a_request_that_is_no_pipeline(server):
     lonely = json.dumps({"stages": [stage("difference")]})
     for body in ("", "not json", "[]", "{}", '{"stages": []}', '{"stages": [1]}', '{"stages":' + "[" * 9000, lonely):

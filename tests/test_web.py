@@ -1,6 +1,7 @@
 """The lists, the limits, and the OpenAPI description."""
 
 import asyncio
+import socket
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from gateway.errors import StorageError
 from gateway.store.database import OutOfTime
 from gateway.store.readers import AT_ONCE, MOST_WAITING, Busy, Readers
 from gateway.store.readings import FOLD_AT
+from gateway.web import MOST_CONNECTIONS
 from gateway.web.routes import ROUTES
 from tests.harness import NOON, uplink
 from tests.web import Server, aggregate, bearer, history, numbers, serving, stage
@@ -80,6 +82,13 @@ def test_limits_are_named(server):
     assert server.rows(long, aggregate("count", interval=10**9)) == [(0, 100_001)]
     assert len(server.rows(history("few", source="bulk"), aggregate("max", interval=1, omitEmpty=True))) == 49
     assert "100,000 buckets" in server.get("/qapi/test/bulk/timeseries/x for long by 1s?from=0&to=999999").text
+
+
+def test_silent_connections_make_room(server, exits):
+    address = "127.0.0.1", server.port
+    silent = [exits.enter_context(socket.create_connection(address, 30)) for _ in range(MOST_CONNECTIONS + 20)]
+    assert server.get("/api/devices").status_code == 200
+    assert silent[0].recv(1) == b""
 
 
 def test_a_reader_takes_no_write_lock_and_cannot_write(site):

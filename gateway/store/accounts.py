@@ -58,8 +58,8 @@ class Accounts:
         self._db.execute("DELETE FROM sessions WHERE account = ?", [user.id])
 
     def in_session(self, digest: bytes, now: int) -> Account | None:
-        where = "id = (SELECT account FROM sessions WHERE digest = ? AND sessions.expires > ?)"
-        return next(iter(self._select(where, digest, now)), None)
+        where = "id = (SELECT account FROM sessions WHERE digest = ?1 AND sessions.expires > ?2)"
+        return next(iter(self._select(f"{where} AND (expires IS NULL OR expires > ?2)", digest, now)), None)
 
     def add_session(self, digest: bytes, account: Account, expires: int) -> None:
         """The oldest make room, so that a script that logs in for each request fills no disk."""

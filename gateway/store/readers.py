@@ -28,8 +28,8 @@ class Readers:
 
     async def run(self, work: Callable[[Store], T]) -> T:
         """`work` sees one moment throughout. Raises Busy, or OutOfTime: waiting for a turn counts."""
-        if self._pending >= AT_ONCE + MOST_WAITING:
-            raise Busy("too many queries are waiting; try again in a moment")
+        if self._is_closing or self._pending >= AT_ONCE + MOST_WAITING:
+            raise Busy("the server is busy with other queries; try again in a moment")
         self._pending += 1
         try:
             return await asyncio.wrap_future(self._threads.submit(self._read, work, time.monotonic() + self._limit_s))

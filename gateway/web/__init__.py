@@ -1,11 +1,13 @@
 """The HTTP server, inside the daemon's event loop."""
 
+import asyncio
 import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from gateway.config.web import Web
 from gateway.errors import UserError
@@ -17,6 +19,22 @@ from gateway.web.gate import application
 from gateway.web.route import Shared
 from gateway.web.routes import ROUTES
 from gateway.worker import Worker
+
+MOST_CONNECTIONS = 256
+
+
+class _Connection(H11Protocol):
+    """The oldest makes room. uvicorn keeps a silent one for ever, and inputs and alarms need file descriptors too."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.opened = self.loop.time()
+        if len(self.connections) > MOST_CONNECTIONS:
+            oldest = min(
+                (each for each in self.connections if isinstance(each, _Connection)), key=lambda each: each.opened
+            )
+            self.connections.discard(oldest)
+            oldest.transport.abort()
 
 
 class _Server(uvicorn.Server):
@@ -34,13 +52,14 @@ class WebServer(Worker):
         readers = Readers(self._runtime.store, self._settings.query_timeout / SECOND)
         options = uvicorn.Config(
             application(Shared(self._runtime, readers, ROUTES)),
-            http="h11",
+            http=_Connection,
             ws="none",
             lifespan="off",
             log_config=None,
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            backlog=MOST_CONNECTIONS // 2,
             timeout_graceful_shutdown=1,
         )
         options.load()
