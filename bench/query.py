@@ -3,7 +3,7 @@
     python bench/query.py FOLDER [--prepare]
 
 FOLDER keeps two sites with three years of history each, of 40 and of 400 devices (6 GB). `--prepare` only makes
-them. An uplink is stored before each timed request, so that no cache is warm, and the log's tail is nearly full.
+them. An uplink is stored before each timed request, as on a live site, and the log's tail is nearly full.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -63,7 +64,8 @@ def prepare(folder: Path, devices: int) -> None:
 class Site:
     def __init__(self, folder: Path, store: Store, port: int, token: str, pid: int, bridge: int) -> None:
         self.folder, self.store, self._pid = folder, store, pid
-        self._port, self._token, self._bridge = port, token, bridge
+        self._token, self._bridge = token, bridge
+        self._connections = defaultdict(lambda: http.client.HTTPConnection("127.0.0.1", port))
         self._time = (store.history.latest(1)[0][0] // STEP + 1) * STEP
 
     def add_uplinks(self, count: int = 1) -> None:
@@ -76,10 +78,10 @@ class Site:
 
     def ask(self, path: str, *stages: dict[str, Any]) -> bytes:
         body = json.dumps({"stages": stages}) if stages else None
-        with closing(http.client.HTTPConnection("127.0.0.1", self._port)) as connection:
-            connection.request("POST" if body else "GET", path, body, {"Authorization": f"Bearer {self._token}"})
-            reply = connection.getresponse()
-            text = reply.read()
+        connection = self._connections[threading.get_ident()]
+        connection.request("POST" if body else "GET", path, body, {"Authorization": f"Bearer {self._token}"})
+        reply = connection.getresponse()
+        text = reply.read()
         assert reply.status == 200, text
         return text
 

@@ -178,9 +178,14 @@ def test_aggregates_agree_with_the_statistics_module(server, centre, spread):
 
 
 def test_a_reading_of_a_moment_ago_counts(server):
-    for count in (1, 2, 3):
-        server.record("fresh", numbers((count, count)))
-        assert server.rows(history("fresh"), aggregate("count", interval=10)) == [(0, count)]
+    """Before a fold, across one, and after it."""
+    total = 0
+    for amount in (1, 1, FOLD_AT, 1, 1):
+        server.record("fresh", numbers(*((time, 1) for time in range(total, total + amount))))
+        total += amount
+        for operation in ("count", "sum"):
+            rows = server.rows(history("fresh"), aggregate(operation, interval=7000))
+            assert rows == [(start, min(7000, total - start)) for start in range(0, total, 7000)]
 
 
 def test_units_are_never_mixed(server):

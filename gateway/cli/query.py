@@ -31,4 +31,4 @@ def query(session: Session, file: str) -> None:
         raise UserError(f"{file}: save it as UTF-8, which JSON requires") from None
     except QueryError as error:
         raise UserError(f"{file}: {error}") from None
-    click.echo(reply)
+    click.echo(b"".join(reply))

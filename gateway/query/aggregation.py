@@ -14,8 +14,8 @@ from gateway.times import END_OF_TIME
 
 Operation = Literal["mean", "min", "max", "sum", "stdd", "variance", "count"]
 MOST_BUCKETS = MOST_ROWS
-Figures = dict[int, Any]
-"""Of the buckets that hold something, by their starts, oldest first."""
+Figures = list[tuple[Any, ...]]
+"""The buckets that hold something, oldest first. Each begins with its start and ends with its figure."""
 
 
 class Aggregation(Stage):
@@ -44,9 +44,11 @@ class Aggregation(Stage):
         column = _Column(data.only(find_dimension(data.dimensions, self.dimension)), self.operation, start, end)
         figures, starts = self._by_interval(column) if self.splits is None else _by_splits(column, self.splits)
         if self.omit_empty or len(figures) == len(starts):
-            return Item(data.label, [column.result], list(figures), [list(figures.values())])
-        empty = getattr(Summary(), self.operation)
-        return Item(data.label, [column.result], list(starts), [[figures.get(each, empty) for each in starts]])
+            return Item(data.label, [column.result], [each[0] for each in figures], [[each[-1] for each in figures]])
+        filled = [getattr(Summary(), self.operation)] * len(starts)
+        for each in figures:
+            filled[starts.index(each[0])] = each[-1]
+        return Item(data.label, [column.result], starts, [filled])
 
     def _by_interval(self, column: "_Column") -> tuple[Figures, range]:
         """Buckets are aligned to the epoch, and run from the first that holds something to the last."""
@@ -56,7 +58,7 @@ class Aggregation(Stage):
         figures = column.figures(first, last + 1, width, 0, is_bounded=fits) if fits or self.omit_empty else None
         if figures is None or len(figures) > MOST_BUCKETS:
             raise QueryError("interval", f"that makes over {MOST_BUCKETS:,} buckets, the limit; choose a longer one")
-        return figures, range(min(figures, default=1), max(figures, default=0) + 1, width)
+        return figures, range(figures[0][0], figures[-1][0] + 1, width) if figures else range(0)
 
 
 class _Column:
@@ -87,11 +89,10 @@ class _Column:
         data, operation = self._data, self._operation
         if isinstance(data, Stored) and self._is_numeric and is_bounded and operation not in ("stdd", "variance"):
             span = data.series[0][0], max(start, data.start), min(end, data.end)
-            buckets = data.history.buckets(*span, width, () if operation == "count" else (operation,), origin)
-            return {bucket[0]: bucket[-1] for bucket in buckets}
+            return data.history.figures(*span, width, operation, origin)
         points = data.points(start, end) if self._is_numeric else ((time, 1) for time, _ in data.points(start, end))
         found = summaries(points, lambda time: time - (time - origin) % width)
-        return {time: getattr(summary, operation) for time, summary in islice(found, MOST_BUCKETS + 1)}
+        return [(time, getattr(summary, operation)) for time, summary in islice(found, MOST_BUCKETS + 1)]
 
 
 def _by_splits(column: _Column, splits: int) -> tuple[Figures, range]:
@@ -100,7 +101,7 @@ def _by_splits(column: _Column, splits: int) -> tuple[Figures, range]:
     if not (width := (end - start) // splits):
         raise QueryError("splits", "there are more of them than milliseconds from start to end")
     last = start + (splits - 1) * width
-    figures = column.figures(start, last, width, start) | column.figures(last, end, end - last, last)
+    figures = column.figures(start, last, width, start) + column.figures(last, end, end - last, last)
     return figures, range(start, last + 1, width)
 
 

@@ -1,9 +1,12 @@
 """What passes from one stage to the next: dated rows, held as a column for each dimension."""
 
+from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import tzinfo
 from itertools import islice
+from operator import le
 from typing import Any, Literal
 
 import msgspec
@@ -14,6 +17,8 @@ from gateway.errors import UserError
 from gateway.store import Store
 
 MOST_ROWS, MOST_VALUES = 100_000, 500_000
+Pieces = list[bytes]
+"""A reply's JSON. It is sent piece by piece, since each layer on the way would copy a whole one."""
 
 
 class QueryError(UserError):
@@ -66,12 +71,12 @@ class _Row(Struct, gc=False):
 
 
 class _Result(Struct, omit_defaults=True, rename="camel"):
+    values: list[_Row]
     id: str
     name: str
     meta: dict[str, Any]
     source: str
     user: str
-    values: list[_Row]
     value_types: list[Dimension]
     reference: str | None = None
 
@@ -84,19 +89,19 @@ class Reply(Struct):
 class Item(Struct):
     label: Label
     dimensions: list[Dimension]
-    dates: list[int]
-    columns: list[list[Any]]  # None where a row has no value
+    dates: Sequence[int]
+    columns: list[Sequence[Any]]  # None where a row has no value
 
     def load(self) -> "Item":
         return self
 
     def rows_at(self, indices: Iterable[int]) -> "Item":
-        indices = list(indices)
-        dates, *columns = ([column[at] for at in indices] for column in (self.dates, *self.columns))
+        indices = array("q", indices)
+        dates, *columns = (compact([column[at] for at in indices]) for column in (self.dates, *self.columns))
         return replace(self, dates=dates, columns=columns)
 
     def ascending(self) -> "Item":
-        if self.dates == sorted(self.dates):
+        if all(map(le, self.dates, self.dates[1:])):
             return self
         return self.rows_at(sorted(range(len(self.dates)), key=self.dates.__getitem__))
 
@@ -112,15 +117,27 @@ class Item(Struct):
         span = slice(bisect_left(self.dates, start), bisect_left(self.dates, end))
         return (point for point in zip(self.dates[span], self.columns[0][span], strict=True) if point[1] is not None)
 
-    def reply(self) -> bytes:
+    def reply(self) -> Pieces:
         label, source = self.label, self.label.sources[0]
-        values: Any = msgspec.Raw(json_array(map(_Row, self.dates, zip(*self.columns, strict=True))))  # type: ignore[arg-type]
-        result = _Result(label.id, label.name, {}, source, source, values, self.dimensions, label.reference)
-        return msgspec.json.encode(Reply(200, result))
+        result = _Result([], label.id, label.name, {}, source, source, self.dimensions, label.reference)
+        before, _, after = msgspec.json.encode(Reply(200, result)).partition(b"[]")  # where the values go
+        rows = map(_Row, self.dates, zip(*self.columns, strict=True))  # type: ignore[arg-type]
+        return [before, *json_array(rows), after]
+
+
+def compact(values: list[Any]) -> Sequence[Any]:
+    """Numbers of one kind take a fifth of the memory in an array."""
+    kinds = set(map(type, values))
+    if kinds == {float}:
+        return array("d", values)
+    with suppress(OverflowError):
+        if kinds == {int}:
+            return array("q", values)
+    return values
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, float | int)
+    return type(value) is float or type(value) is int
 
 
 def check_size(rows: int, values: int = 0) -> None:
@@ -138,11 +155,9 @@ def find_dimension(dimensions: list[Dimension], wanted: int | str) -> int:
     raise QueryError("dimension", f"there is no {wanted!r}; the item has {there}")
 
 
-def json_array(values: Iterable[object]) -> bytearray:
+def json_array(values: Iterable[object]) -> Pieces:
     """Encoded in blocks, so that few objects live at once and the event loop gets its turns."""
-    text, values = bytearray(), iter(values)
+    pieces, values = [b"["], iter(values)
     while block := list(islice(values, 2000)):
-        text += b"," + msgspec.json.encode(block)[1:-1]
-    text[:1] = b"["
-    text += b"]"
-    return text
+        pieces.append(b"," * (len(pieces) > 1) + msgspec.json.encode(block)[1:-1])
+    return [*pieces, b"]"]

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from gateway.query.aggregation import Aggregation, Operation
 from gateway.query.geo import Geo, GeoOperation
-from gateway.query.item import Asker, QueryError
+from gateway.query.item import Asker, Pieces, QueryError
 from gateway.query.sources import Historical, Live, Positions
 from gateway.query.stage import Data, Stage, Time
 from gateway.query.transforms import Difference, DimensionReduce
@@ -49,7 +49,7 @@ class _Step(Struct):
     params: dict[str, Any] = {}
 
 
-def run(text: bytes | str, asker: Asker) -> bytes:
+def run(text: bytes | str, asker: Asker) -> Pieces:
     """The reply, as JSON. All the stages are read before any runs."""
     request = _read_request(text)
     stages, data = [], None

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from gateway.query.item import MOST_ROWS, Asker, Dimension, Item, Label, Position, QueryError, check_size
+from gateway.query.item import MOST_ROWS, Asker, Dimension, Item, Label, Position, QueryError, check_size, compact
 from gateway.query.stage import Data, Stage, Time, check_span
 from gateway.query.stored import POSITION, Stored, bare_unit, device_in, devices_in
 from gateway.times import END_OF_TIME
@@ -96,9 +96,9 @@ def _merged(earlier: Item, item: Item) -> Item:
             ", ".join(f"{each.name} ({each.unit or each.type})" for each in side.dimensions) for side in (earlier, item)
         )
         raise QueryError("id", f"its dimensions, {ours}, differ in type or unit from the previous stage's, {theirs}")
-    dates = earlier.dates + item.dates
+    dates = compact([*earlier.dates, *item.dates])
     check_size(len(dates), len(dates) * len(names))
-    columns = [old + new for (_, old), new in zip(pairs, item.columns, strict=True)]
+    columns = [compact([*old, *new]) for (_, old), new in zip(pairs, item.columns, strict=True)]
     return Item(label, item.dimensions, dates, columns).ascending()
 
 

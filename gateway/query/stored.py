@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gateway.errors import UserError
 from gateway.model import Device
-from gateway.query.item import MOST_ROWS, Asker, Dimension, Item, Label, Position, QueryError, check_size
+from gateway.query.item import MOST_ROWS, Asker, Dimension, Item, Label, Position, QueryError, check_size, compact
 from gateway.store import Store
 from gateway.store.history import History, Point
 
@@ -64,29 +64,29 @@ class Stored(Struct):
         return dimensions
 
     def load(self, only_at: set[int] | None = None) -> Item:
-        read: dict[int, tuple[array[int], list[Any]]] = {}
-        dates: set[int] = set()
+        read: dict[int, tuple[Sequence[int], Sequence[Any]]] = {}
+        dates: Sequence[int] = []
         for series in dict.fromkeys(each for group in self.series for each in group):
-            times, values = read[series] = array("q"), []
+            times, values = array("q"), []
             points = self.history.points(series, self.start, self.end)
             wanted = points if only_at is None else (point for point in points if point[0] in only_at)
             for time, value in islice(wanted, MOST_ROWS + 1):
                 times.append(time)
                 values.append(value)
-            dates.update(times)
+            if times != dates:  # a device's sensors mostly report together
+                dates = array("q", sorted({*dates, *times})) if dates else times
             check_size(len(dates), len(dates) * len(self.dimensions))
-        ordered = sorted(dates)
-        aligned = {
-            series: values
-            if len(times) == len(dates)
-            else list(map(dict(zip(times, values, strict=True)).get, ordered))
-            for series, (times, values) in read.items()
-        }
+            read[series] = dates if times == dates else times, compact(values)
+        aligned = {series: _at_dates(dates, *read.pop(series)) for series in list(read)}
         columns = [
             aligned[group[0]] if len(group) == 1 else list(map(Position.at, aligned[group[0]], aligned[group[1]]))
             for group in self.series
         ]
-        return Item(self.label, self.with_units(), ordered, columns)
+        return Item(self.label, self.with_units(), dates, columns)
+
+
+def _at_dates(dates: Sequence[int], times: Sequence[int], values: Sequence[Any]) -> Sequence[Any]:
+    return values if len(times) == len(dates) else list(map(dict(zip(times, values, strict=True)).get, dates))
 
 
 def bare_unit(unit: str) -> str:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gateway.model import Device
 from gateway.query.aggregation import MOST_BUCKETS
-from gateway.query.item import Asker, QueryError, json_array
+from gateway.query.item import Asker, Pieces, QueryError, json_array
 from gateway.query.stored import Stored, device_in, devices_in
 from gateway.query.summary import summaries
 from gateway.times import SECOND, parse_duration
@@ -32,7 +32,7 @@ class Bucket(Struct, omit_defaults=True, gc=False):
 
 def run(
     asker: Asker, source: str, query: str, start_s: int, end_s: int, period: str | None, cut_s: int | None
-) -> bytes:
+) -> Pieces:
     """Buckets are aligned to the epoch. With `cut_s` they are also cut at that interval, counted from the start."""
     asker.require(source)
     if len(query) > _LONGEST_QUERY or not (match := _QUERY.fullmatch(query.strip())):
@@ -46,12 +46,12 @@ def run(
     stored = Stored.of(asker.store, _device(asker, source, match["keys"].strip()), start, end)
     if stored.series_of(sensor) is None:
         if any(asker.store.readings.series.matching(device, sensor) for device in devices_in(asker, source)):
-            return b"[]"  # one device without a probe does not spoil a query of them all
+            return [b"[]"]  # one device without a probe does not spoil a query of them all
         raise QueryError("query", f"no device of {source!r} has a sensor {sensor!r}", 404)
     stored = stored.only([each.name for each in stored.dimensions].index(sensor))
     if stored.with_units()[0].type != "Number":
         raise QueryError("query", f"{sensor} is text, which has no statistics")
-    return bytes(json_array(_buckets(stored, width, cut_s and cut_s * SECOND)))
+    return json_array(_buckets(stored, width, cut_s and cut_s * SECOND))
 
 
 def _buckets(stored: Stored, width: int, cut: int | None) -> Iterator[Bucket]:

@@ -1,11 +1,11 @@
 """Stages that reshape rows one by one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from gateway.query.item import Asker, find_dimension, is_number
+from gateway.query.item import Asker, compact, find_dimension, is_number
 from gateway.query.stage import Data, Stage
 
 
@@ -29,12 +29,12 @@ class Difference(Stage):
         order = slice(None, None, -1 if self.later_values_first else 1)
         first = 1 if self.initial_value is None else 0
         columns = [
-            list(self._steps(column[order])) if dimension.type == "Number" else column[order]
+            compact(list(self._steps(column[order]))[first:]) if dimension.type == "Number" else column[order][first:]
             for dimension, column in zip(item.dimensions, item.columns, strict=True)
         ]
-        return replace(item, dates=item.dates[order][first:], columns=[column[first:] for column in columns])
+        return replace(item, dates=item.dates[order][first:], columns=columns)
 
-    def _steps(self, values: list[Any]) -> Iterator[float | None]:
+    def _steps(self, values: Iterable[Any]) -> Iterator[float | None]:
         before = self.initial_value
         for value in values:
             if is_number(value):

@@ -49,7 +49,7 @@ class Store:
         self.devices = Devices(db, self.meta)
         self.unknown = Unknown(db)
         self.readings = Readings(db, self.meta, self.devices, self.site)
-        self.history = History(db, self.readings)
+        self.history = History(db, self.meta)
         self.accounts = Accounts(db)
         self.alerts = Alerts(db, self.devices, self.site)
         self.dead_letters = DeadLetters(db, self.site)

@@ -34,7 +34,7 @@ class OutOfTime(UserError):
 
 class Database:
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self.path = path.resolve()
+        self.path, self.is_read_only = path.resolve(), read_only
         self.deadline = math.inf
         """When a read-only connection gives up, by `time.monotonic`."""
         self.before_commit: list[Callable[[], None]] = []

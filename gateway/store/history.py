@@ -5,9 +5,7 @@ Ask them inside one `database.snapshot()`. A span runs from `start` up to but no
 
 import heapq
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import chain, groupby, islice
 from typing import Any, Literal
 
@@ -15,8 +13,9 @@ from msgspec import Struct
 
 from gateway.model import Device, Value
 from gateway.store.database import Database
-from gateway.store.readings import Readings
 from gateway.store.series import Row
+from gateway.store.states import States
+from gateway.store.tail import Tail
 from gateway.times import END_OF_TIME
 
 Point = tuple[int, Value]
@@ -24,7 +23,7 @@ Statistic = Literal["mean", "sum", "min", "max"]
 Bucket = tuple[Any, ...]
 """Its start, how many numbers it holds, then each statistic that was asked for."""
 
-_FUNCTIONS = {"mean": "avg", "sum": "total", "min": "min", "max": "max"}
+_FUNCTIONS = {"count": "count", "mean": "avg", "sum": "total", "min": "min", "max": "max"}
 _BLOCK = 2000
 _IN_SPAN = "FROM history WHERE series = ?1 AND time >= ?2 AND time < ?3"
 
@@ -36,10 +35,8 @@ class Sensor(Struct, frozen=True):
 
 
 class History:
-    def __init__(self, db: Database, readings: Readings) -> None:
-        self._db, self._readings = db, readings
-        db.on_stale.append(self._forget)
-        db.after_commit.append(self._forget)
+    def __init__(self, db: Database, meta: States[Any]) -> None:
+        self._db, self._tail = db, Tail(db, meta)
 
     def sensors(self, device: Device) -> list[Sensor]:
         """In the order in which they were first seen."""
@@ -54,14 +51,14 @@ class History:
         unit_of = dict(self._db.execute("SELECT id, unit FROM channels WHERE series = ? AND unit NOT NULL", [series]))
         if len(set(unit_of.values())) > 1:
             used = {id_ for (id_,) in self._db.execute(f"SELECT DISTINCT channel {_IN_SPAN}", (series, start, end))}
-            used |= {row[4] for row in self._tail_of(series, start, end)}
+            used |= {row[4] for row in self._tail.of(series, start, end)}
             unit_of = {channel: unit for channel, unit in unit_of.items() if channel in used}
         return list(dict.fromkeys(unit_of.values()))
 
     def points(self, series: int, start: int, end: int) -> Iterator[Point]:
         """Oldest first, read as they are taken."""
         folded = chain.from_iterable(self._blocks(series, start, end))
-        tail = [(row[0], row[2]) for row in self._tail_of(series, start, end)]
+        tail = [(row[0], row[2]) for row in self._tail.of(series, start, end)]
         return iter(heapq.merge(folded, tail)) if tail else folded
 
     def latest(
@@ -71,7 +68,7 @@ class History:
         sql = f"SELECT time, value {_IN_SPAN} AND (?4 IS NULL OR value = ?4) ORDER BY time DESC LIMIT ?5"
         folded = self._db.execute(sql, (series, -END_OF_TIME, end, equal_to, amount)).fetchall()
         tail = (
-            (row[0], row[2]) for row in reversed(self._tail_of(series, -END_OF_TIME, end)) if equal_to in (None, row[2])
+            (row[0], row[2]) for row in reversed(self._tail.of(series, -END_OF_TIME, end)) if equal_to in (None, row[2])
         )
         return sorted([*folded, *islice(tail, amount)])[-amount:]
 
@@ -79,11 +76,8 @@ class History:
         self, series: int, start: int, end: int, width: int, statistics: Sequence[Statistic], origin: int = 0
     ) -> list[Bucket]:
         """Those that hold a number, oldest first. Each starts a whole number of widths from `origin`."""
-        origin = start - (start - origin) % width  # SQLite's division rounds towards zero
-        columns = "".join(f", {_FUNCTIONS[each]}(value)" for each in statistics)
-        sql = f"SELECT time - (time - ?4) % ?5, count(*){columns} {_IN_SPAN} AND value < '' GROUP BY 1 ORDER BY 1"
-        buckets = self._db.execute(sql, (series, start, end, origin, width)).fetchall()  # numbers sort before text
-        tail = (row for row in self._tail_of(series, start, end) if not isinstance(row[2], str))
+        buckets = self._grouped(series, start, end, width, ("count", *statistics), origin)
+        tail = (row for row in self._tail.of(series, start, end) if not isinstance(row[2], str))
         for time, rows in groupby(tail, lambda row: row[0] - (row[0] - origin) % width):
             at = bisect_left(buckets, (time,))
             is_there = at < len(buckets) and buckets[at][0] == time
@@ -91,40 +85,43 @@ class History:
             buckets[at : at + is_there] = [_with_values(folded, statistics, [row[2] for row in rows])]
         return buckets
 
+    def figures(
+        self, series: int, start: int, end: int, width: int, statistic: Statistic | Literal["count"], origin: int = 0
+    ) -> list[tuple[Any, ...]]:
+        """`buckets` for one statistic, which comes last. It is quicker, as it counts only where the tail needs it."""
+        tail = self._tail.of(series, start, end)
+        cut = max(start, tail[0][0] - (tail[0][0] - origin) % width) if tail else end
+        recent = self.buckets(series, cut, end, width, () if statistic == "count" else (statistic,), origin)
+        return self._grouped(series, start, cut, width, (statistic,), origin) + recent
+
     def page(self, series: Iterable[int], start: int, end: int, limit: int, after_series: int = 0) -> list[Row]:
         """The first rows in order of time, then series. At `start` itself, it skips series up to `after_series`."""
         sql = f"SELECT time, series, value, flags, channel {_IN_SPAN} ORDER BY time LIMIT ?4"
         rows: list[Row] = []
         for each in series:
             span = each, start + (each <= after_series), end
-            rows += [*self._db.execute(sql, (*span, limit)), *self._tail_of(*span)[:limit]]
+            rows += [*self._db.execute(sql, (*span, limit)), *self._tail.of(*span)[:limit]]
             if len(rows) >= 2 * limit:
                 rows = sorted(rows)[:limit]
                 end = rows[-1][0] + 1
         return sorted(rows)[:limit]
 
+    def _grouped(
+        self, series: int, start: int, end: int, width: int, statistics: Sequence[str], origin: int
+    ) -> list[tuple[Any, ...]]:
+        origin = start - (start - origin) % width  # SQLite's division rounds towards zero
+        columns = "".join(f", {_FUNCTIONS[each]}(value)" for each in statistics)
+        numbers = f"{_IN_SPAN} AND value < ''"  # they sort before all text
+        sql = f"SELECT time - (time - ?4) % ?5 {columns} {numbers} GROUP BY 1 ORDER BY 1"
+        return self._db.execute(sql, (series, start, end, origin, width)).fetchall()
+
     def _blocks(self, series: int, start: int, end: int) -> Iterator[list[Point]]:
         """A cursor that was left half read would keep the connection in the past."""
-        sql = f"SELECT time, value {_IN_SPAN} ORDER BY time LIMIT {_BLOCK}"
-        while start < end and (block := self._db.execute(sql, (series, start, end)).fetchall()):
+        sql, size = f"SELECT time, value {_IN_SPAN} ORDER BY time LIMIT ?4", 1  # the first may be all that is wanted
+        while start < end and (block := self._db.execute(sql, (series, start, end, size)).fetchall()):
             self._db.check_deadline()
             yield block
-            start = block[-1][0] + 1
-
-    @cached_property
-    def _tail(self) -> dict[int, list[Row]]:
-        by_series = defaultdict(list)
-        for row in self._readings.unfolded():
-            by_series[row[1]].append(row)
-        return by_series
-
-    def _tail_of(self, series: int, start: int, end: int) -> list[Row]:
-        rows = self._tail.get(series, [])
-        rows.sort()
-        return rows[bisect_left(rows, (start,)) : bisect_left(rows, (end,))]
-
-    def _forget(self) -> None:
-        self.__dict__.pop("_tail", None)
+            start, size = block[-1][0] + 1, _BLOCK
 
 
 def _with_values(bucket: Bucket, statistics: Sequence[Statistic], values: list[Any]) -> Bucket:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 from msgspec import Meta, Struct, field
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from gateway.model import Item
 from gateway.status import of_device
@@ -16,7 +15,7 @@ from gateway.times import END_OF_TIME, SECOND
 from gateway.web.route import Call, Refusal, Route
 
 if TYPE_CHECKING:
-    from gateway.query.item import Asker
+    from gateway.query.item import Asker, Pieces
 
 _LAST_SECOND = END_OF_TIME // SECOND
 Seconds = Annotated[int, Meta(ge=-_LAST_SECOND, le=_LAST_SECOND)]
@@ -37,7 +36,7 @@ async def pipe(call: Call) -> Response:
     """Run a pipeline of stages."""
     body = await call.body()
 
-    def answer(asker: Asker) -> bytes:
+    def answer(asker: Asker) -> Pieces:
         from gateway.query import pipeline
 
         return pipeline.run(body, asker)
@@ -49,13 +48,12 @@ async def device_rows(call: Call) -> Response:
     """A source's device by its name or id, or all of them."""
     source, wanted = _source(call), call.query(DeviceChoice).device_id
 
-    def answer(asker: Asker) -> bytes:
+    def answer(asker: Asker) -> Pieces:
+        from gateway.query.item import json_array
         from gateway.query.stored import device_in, devices_in
 
         found = devices_in(asker, source) if wanted is None else filter(None, [device_in(asker, source, wanted)])
-        return msgspec.json.encode(
-            [of_device(asker.store, device) | {"deviceId": wanted or device.deviceid} for device in found]
-        )
+        return json_array(of_device(asker.store, device) | {"deviceId": wanted or device.deviceid} for device in found)
 
     return await _ask(call, answer)
 
@@ -64,7 +62,7 @@ async def timeseries(call: Call) -> Response:
     """One sensor's statistics for each period. The query is `SENSOR for SOURCE|DEVICE by 1min`."""
     source, query, span = _source(call), call.request.path_params["query"], call.query(Span)
 
-    def answer(asker: Asker) -> bytes:
+    def answer(asker: Asker) -> Pieces:
         from gateway.query.timeseries import run
 
         return run(asker, source, query, span.start, span.end, span.period, span.interval)
@@ -78,10 +76,10 @@ def _source(call: Call) -> str:
     return str(call.request.path_params["source"])
 
 
-async def _ask(call: Call, answer: Callable[[Asker], bytes]) -> Response:
+async def _ask(call: Call, answer: Callable[[Asker], Pieces]) -> Response:
     now, zone = call.runtime.clock.now(), call.runtime.config.timezone
 
-    def read(store: Store) -> bytes:
+    def read(store: Store) -> Pieces:
         from gateway.query.item import Asker, QueryError
 
         try:
@@ -89,7 +87,13 @@ async def _ask(call: Call, answer: Callable[[Asker], bytes]) -> Response:
         except QueryError as error:
             raise Refusal(error.status, str(error), None, **error.details) from None
 
-    return Response(await call.read(read), media_type="application/json")
+    pieces = await call.read(read)
+
+    async def send() -> AsyncIterator[bytes]:
+        while pieces:
+            yield pieces.pop(0)
+
+    return StreamingResponse(send(), 200, {"Content-Length": str(sum(map(len, pieces)))}, "application/json")
 
 
 def _pipeline() -> Any:
