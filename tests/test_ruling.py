@@ -90,6 +90,15 @@ def test_a_value_is_missing_when_frames_hold_nothing_or_only_suspect_values(site
     assert ruled.alerts("outcome")[-1] == ("the value is no longer watched",)
 
 
+def test_a_value_that_is_still_missing_is_raised_again_once_the_device_is_back_in_service(site):
+    ruled = Ruled(site, WARM)
+    ruled.report(None, None, None)
+    for active in (0, 1):
+        site.run("devices", "set", "freezer", f"active={active}")
+    ruled.report(None, None, None, start=60)
+    assert ruled.alerts("rule", "state") == [("missing-value", "closed"), ("missing-value", "open")]
+
+
 def test_fault_16_a_breach_whose_sensor_died_can_be_acknowledged_and_closed(site):
     site.configure('[[trigger]]\nname = "warm"\nsensor = "probe_temperature"\nabove = 8')
     site.ingest(probe(12, 0, FRIDGE))

@@ -69,7 +69,7 @@ class Letter:
     def _past(self, alerts: list[Alert]) -> str:
         first, last = min(alerts, key=lambda each: each.since), max(alerts, key=lambda each: each.closed or 0)
         times = f"{len(alerts)} times, " * (len(alerts) > 1)
-        return f"{self._about(last)}; {times}{self._span(first, last)}."
+        return f"{self._about(max(alerts, key=_excess))}; {times}{self._span(first, last)}."
 
     def _about(self, alert: Alert) -> str:
         if not alert.device:
@@ -101,6 +101,10 @@ class Letter:
 
     def _time(self, time: int) -> str:
         return local_text(time, self._zone)[: -len(":00")]
+
+
+def _excess(alert: Alert) -> float:
+    return abs(alert.value - alert.breach.level) if alert.breach and isinstance(alert.value, int | float) else 0
 
 
 def _gravest_first(alerts: list[Alert]) -> list[Alert]:

@@ -28,7 +28,8 @@ class Filter(Struct, frozen=True):
         return Previous()
 
     def step(self, previous: Previous, time: int, x: float) -> float | None:
-        y = self.first(x) if previous.time is None else self.next(previous, max(0, time - previous.time), x)
+        last = previous.time
+        y = self.first(x) if last is None else self.next(previous, time - last if time > last else 0, x)
         previous.time, previous.x = time, x
         if y is None or not math.isfinite(y):
             return None

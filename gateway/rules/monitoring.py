@@ -97,9 +97,11 @@ class DeviceMonitoringConfiguration:
     ) -> list[Output]:
         """Takes what was measured at one time. Late, suspect and textual values move nothing."""
         outputs: list[Output] = []
+        samples: list[Derived] = []
         inputs, last = self.inputs, memory.last
         for step in self._metrics:
-            if (period := step.state(memory)).end is not None and period.end <= time:
+            period: Any = memory.states.get(step.key)
+            if period and period.end is not None and period.end <= time:
                 self._tick(step, memory, min(time, received), received, outputs)
         for step in self._timeouts:
             self._time_out(step, memory, time if received == END_OF_TIME else received, time, outputs)
@@ -113,7 +115,8 @@ class DeviceMonitoringConfiguration:
                     last[series] = time
                 elif time <= received + FAR_AHEAD:  # a date further ahead must not make the next ones late
                     last[series] = received
-                self._pass(memory, [Derived(series, time, value, each.unit)], received, outputs)
+                samples.append(Derived(series, time, value, each.unit))
+        self._pass(memory, samples, received, outputs)
         return outputs
 
     def tick(self, memory: Memory, now: int) -> list[Output]:
@@ -168,7 +171,7 @@ class DeviceMonitoringConfiguration:
                     samples.append(derived := Derived(step.name, time, y, step.rule.unit(unit)))
                     outputs.append(derived)
             for step in readers.metrics:
-                period, when = step.state(memory), time if time < received else received
+                period, when = states.get(step.key) or step.state(memory), time if time < received else received
                 if period.end is not None and period.end <= when:
                     samples += (made := _due(step, period, when))
                     outputs += made

@@ -6,6 +6,7 @@ from gateway.rules import Event
 from gateway.rules.metrics import Period
 from gateway.rules.monitoring import FAR_AHEAD, Output
 from gateway.rules.triggers import Excursion
+from gateway.ruling import missing
 from gateway.ruling.history import Review
 from gateway.ruling.plans import Plan, Plans
 from gateway.ruling.wording import breach_of, usual_message
@@ -14,9 +15,7 @@ from gateway.store.alerts import Alert
 from gateway.store.limits import Limit
 from gateway.store.rule_states import RuleState
 from gateway.store.states import Link
-from gateway.times import END_OF_TIME, duration_text
-
-MISSING_VALUE = "missing-value"
+from gateway.times import END_OF_TIME
 
 
 class Ruling:
@@ -59,7 +58,7 @@ class Ruling:
             self._carry_out(outputs, fitting, plan, state, flags)
         if time >= state.newest:
             reported = time if time < received else received
-            self._look_for_missing(device, plan, state, reported, new)
+            missing.note_report(self._store, device, plan, state, reported, new)
             if time <= received + FAR_AHEAD:
                 state.newest = reported
         self._states.put(key, state)
@@ -72,7 +71,7 @@ class Ruling:
         self._rearm(device, plan, state)
         self._carry_out(plan.rules.tick(state.memory, until), self._store.devices.fittings_of(device)[-1], plan, state)
         if (heard := (self._store.links.get(device.deviceid) or Link()).heard) and state.newest < heard <= now:
-            self._look_for_missing(device, plan, state, heard, [])
+            missing.note_report(self._store, device, plan, state, heard, [])
         if repr(state) != before:
             self._states.put(key, state)
 
@@ -113,7 +112,7 @@ class Ruling:
             self._states.put(key, state)
         if state.lacking.keys() - plan.missing_after.keys():
             state.lacking = {each: since for each, since in state.lacking.items() if each in plan.missing_after}
-            self._settle_missing(device, plan, state, state.newest, "the value is no longer watched")
+            missing.settle(self._store, device, plan, state, state.newest, "the value is no longer watched")
             self._states.put(key, state)
         return state
 
@@ -156,7 +155,7 @@ class Ruling:
             if isinstance(each, Event):
                 (self._fire if each.fired else self._release)(each, fitting, plan, state)
                 continue
-            if not fitting.covers(each.time):
+            if (fitting.since or fitting.until) and not fitting.covers(each.time):
                 fittings = self._store.devices.fittings_of(fitting.device)
                 fitting = next((other for other in fittings if other.covers(each.time)), fitting)
             self._store.readings.add(fitting, each.time, Measurement(each.series, each.value, each.unit), flags)
@@ -177,41 +176,6 @@ class Ruling:
             unbroken = is_periodic or event.time - event.since <= (plan.longest_silence or END_OF_TIME)
             recovered = unbroken and alert.deviceid == fitting.deviceid
             self._store.alerts.close(alert, event.time, event.text or "back within the limit", recovered=recovered)
-
-    def _look_for_missing(
-        self, device: Device, plan: Plan, state: RuleState, time: int, measurements: list[Measurement]
-    ) -> None:
-        """A report may come in several calls, so a value is lacking only if none of them had it."""
-        is_new_report, lacking = time > state.newest, state.lacking
-        if not is_new_report and not lacking:
-            return
-        for sensor in plan.missing_after:
-            for each in measurements:
-                if each.sensor == sensor and not each.flags & SUSPECT and not isinstance(each.value, str):
-                    if lacking:
-                        lacking.pop(sensor, None)
-                    break
-            else:
-                if is_new_report:
-                    lacking.setdefault(sensor, time)
-        if lacking or state.missing:
-            self._settle_missing(device, plan, state, time, "the value is back")
-
-    def _settle_missing(self, device: Device, plan: Plan, state: RuleState, time: int, outcome: str) -> None:
-        limits = plan.missing_after
-        missing = [each for each, since in state.lacking.items() if time - since >= limits.get(each, END_OF_TIME)]
-        if missing == state.missing:
-            return
-        state.missing, alerts = missing, self._store.alerts
-        if alert := alerts.find(MISSING_VALUE, device):
-            alerts.close(alert, time, "other values are missing now" if missing else outcome)
-        if missing:
-            length = duration_text(time - state.lacking[missing[0]])
-            message = (
-                f"{device.name} still reports, but has sent no {' or '.join(missing)} for {length},"
-                " so its limits are not watched; check the probe"
-            )
-            alerts.open(MISSING_VALUE, device, time, message)
 
 
 def _outlasts_swap(state: object, swapped: int) -> bool:
