@@ -316,3 +316,13 @@ def test_a_mistake_in_a_rule_or_route_is_named(site, text, message):
     output = site.run("check", exit_code=1).stderr
     assert message in output
     assert "hunter2" not in output
+
+
+def test_the_daemon_ticks_metrics_and_follows_a_reload(site):
+    metric = '[[metric]]\ntype = "count"\ndevices = { name = "freezer" }\noutput = "reports"\nevery = "200ms"\n'
+    site.configure(metric + '[[trigger]]\nname = "quiet"\nsensor = "reports"\nbelow = 0')
+    site.start()
+    wait_for(lambda: site.alerts("quiet"))
+    site.configure(metric)
+    wait_for(lambda: [alert["outcome"] for alert in site.alerts("quiet")] == ["the rule was removed"])
+    assert set(site.values("reports")) == {0}

@@ -162,10 +162,8 @@ class DeviceMonitoringConfiguration:
                 continue
             time, value, unit = sample.time, sample.value, sample.unit
             for step in readers.triggers:
-                state = states.get(step.key) or step.state(memory)
-                if step.rule.step(state, time, value):
-                    fired, since = state.fired, state.since if state.fired else state.time
-                    outputs.append(Event(step.name, fired, step.rule.text(fired), time, since, value, unit))
+                if step.key in states or step.rule.is_reached(value):
+                    outputs += _judge(step, memory, sample)
             for step in readers.filters:
                 if (y := step.rule.step(states.get(step.key) or step.state(memory), time, value)) is not None:
                     samples.append(derived := Derived(step.name, time, y, step.rule.unit(unit)))
@@ -182,6 +180,16 @@ class DeviceMonitoringConfiguration:
         if step.rule.step(heard, now, spoke):
             text = step.rule.offline_event if heard.is_offline else step.rule.online_event
             outputs.append(Event(step.name, heard.is_offline, text, now, heard.time))
+
+
+def _judge(step: Step, memory: Memory, sample: Derived) -> list[Event]:
+    """A trigger has a state only during an excursion, which keeps the record that each commit writes small."""
+    state = step.state(memory)
+    has_changed = step.rule.step(state, sample.time, sample.value)
+    if state.since is None:
+        del memory.states[step.key]
+    since, text = state.since if state.fired else state.time, step.rule.text(state.fired)
+    return [Event(step.name, state.fired, text, sample.time, since, sample.value, sample.unit)] if has_changed else []
 
 
 def _due(step: Step, state: Any, now: int) -> list[Derived]:

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from gateway.model import Measurement
 from gateway.rules.monitoring import DeviceMonitoringConfiguration, Event, Memory, Output, Step
+from gateway.rules.triggers import Excursion
 
 
 class Episode(Struct):
@@ -48,8 +49,8 @@ class Replay:
             else:
                 self._open.pop(event.name).released = event
         for name, trigger in self._rules.triggers.items():
-            excursion = trigger.state(self._memory)
-            if excursion.since is None:
+            excursion = self._memory.states.get(trigger.key)
+            if not isinstance(excursion, Excursion):
                 self._peaks.pop(name, None)
                 continue
             worse = min if trigger.rule.low else max

@@ -41,13 +41,16 @@ class ThresholdTimeoutTrigger:
     def start(self) -> Excursion:
         return Excursion()
 
+    def is_reached(self, x: float) -> bool:
+        return x <= self.level if self.low else x >= self.level
+
     def releases(self, x: float) -> bool:
         return x != self.level and (x >= self.release if self.low else x <= self.release)
 
     def step(self, excursion: Excursion, time: int, x: float) -> bool:
         """Whether it has just fired or released; `excursion.fired` tells which."""
         if excursion.since is None:
-            if x > self.level if self.low else x < self.level:
+            if not self.is_reached(x):
                 return False
             excursion.since = time
         elif self.releases(x):

@@ -180,7 +180,7 @@ class Ruling:
 
 def _outlasts_swap(state: object, swapped: int) -> bool:
     if isinstance(state, Excursion):
-        return state.since is not None and state.since < swapped
+        return (state.since or 0) < swapped
     return isinstance(state, Period)
 
 
