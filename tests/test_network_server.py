@@ -145,7 +145,8 @@ def test_dead_letters_are_readable_after_a_new_join_and_hold_no_key(air, site):
 
 
 def test_saved_frames_can_be_ingested(air, site):
-    assert "2 stored" in site.ingest(frame(1).hex(), f"{frame(2).hex().upper()},-99,2.5")
+    lines = frame(1).hex(), f"{frame(2).hex()};n/a;", f"{frame(3).hex().upper()},-99,2.5"
+    assert "3 stored" in site.ingest(*lines)
     assert site.json("devices", "show", "freezer")["rssi"] == -99
 
 

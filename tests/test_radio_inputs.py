@@ -145,6 +145,6 @@ def test_the_simulators_forwarder_reaches_the_daemon(site):
     assert forwarder.returncode == 0
 
 
-def test_cryptography_is_loaded_only_for_raw_frames(site):
+def test_cryptography_is_loaded_only_for_raw_frames():
     code = "import sys, gateway.daemon, gateway.status, gateway.inputs.serial; sys.exit('cryptography' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

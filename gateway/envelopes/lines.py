@@ -8,7 +8,7 @@ from gateway.model import RawFrame, Uplink, normal_id
 
 _EUI = rb"(?:[0-9A-Fa-f]{2}[:-]?){8}[ \t]*,"
 _LINE = re.compile(_EUI)
-_FRAME = rb"((?:[0-9A-Fa-f]{2}){12,259})(?: *,([-+. 0-9e]*)(?:,([-+. 0-9e]*))?)?[ \t]*$"
+_FRAME = rb"((?:[0-9A-Fa-f]{2}){12,259}) *(?:$|[,;\t]([^,;\t]*)[,;\t]?([^,;\t]*))"
 _FRAME_LINE = re.compile(_FRAME)
 _NEARLY_A_LINE = rb"[0-9A-Fa-f]{14,18}[ \t]*,[ \t]*[0-9A-Fa-f]{2}"  # worth a dead letter
 # An EUI is unmistakable wherever it starts. Other text may be the tail of a banner, or a key in an echo.

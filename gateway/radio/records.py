@@ -30,7 +30,8 @@ def sift(store: Store, fittings: list[Fitting], records: list[Sample], sent: int
     ledger = store.radio.ledgers.get(deviceid) or Ledger()
     store.radio.ledgers.put(deviceid, ledger)
     ledger.has_answered = True
-    dated = {each.time: each for each in records if each.time and sent - _OLDEST < each.time < sent + _FURTHEST_OFF}
+    oldest = 0 if ledger.live is None else ledger.live - _OLDEST  # a saved uplink may be ingested years later
+    dated = {each.time: each for each in records if each.time and oldest < each.time < sent + _FURTHEST_OFF}
     news = [replace(each, flags=each.flags | CLOCK) for each in records if each.time not in dated]
     ledger.clock_is_wrong |= bool(news)
     live = _live_around(store, fittings, sorted(dated))

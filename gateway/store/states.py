@@ -1,6 +1,5 @@
 """Small records that must agree with the readings: read on demand, and written in the same commit."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Generic, Literal, TypeVar
 
@@ -75,4 +74,5 @@ class States(Generic[T]):
 
 
 def add_counts(counts: States[Counts], key: str, more: Mapping[str, int]) -> None:
-    counts.put(key, dict(Counter(counts.get(key)) + Counter(more)))
+    known = counts.get(key) or {}
+    counts.put(key, known | {what: known.get(what, 0) + count for what, count in more.items()})
