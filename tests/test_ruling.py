@@ -112,6 +112,7 @@ def test_fault_16_a_breach_whose_sensor_died_can_be_acknowledged_and_closed(site
     assert (alert["state"], alert["end_unknown"]) == ("closed", True)
     assert [(each["action"], each["by"]) for each in alert["actions"]] == [("acknowledged", "ana"), ("closed", "ben")]
     assert "closed already" in site.run("alerts", "close", 1, "--note", "again", exit_code=1).stderr
+    assert "one line" in site.run("alerts", "ack", 1, "--by", "a\udcff", exit_code=1).stderr
     assert "no alert" in site.run("alerts", "ack", 10**30, exit_code=1).stderr
 
 

@@ -13,7 +13,7 @@ from gateway.model import Device, Item, Value
 from gateway.store.database import Database
 from gateway.store.devices import Devices
 from gateway.store.notices import Notices
-from gateway.store.silences import Silences, checked_note
+from gateway.store.silences import Silences, checked_note, checked_user
 from gateway.times import END_OF_TIME, utc_text
 
 About = Device | str | None
@@ -163,7 +163,7 @@ class Alerts:
         """
         with self._db.transaction():
             alert = self.get(id_)
-            alert.actions.append(Action("acknowledged", now, user, checked_note(note)))
+            alert.actions.append(Action("acknowledged", now, checked_user(user), checked_note(note)))
             self.save(alert)
         return alert
 
@@ -175,7 +175,7 @@ class Alerts:
                 raise UserError(f"alert {id_} is closed already")
             if not (reason := checked_note(note)):
                 raise UserError("closing an alert needs a note that says why")
-            alert.actions.append(Action("closed", now, user, reason))
+            alert.actions.append(Action("closed", now, checked_user(user), reason))
             alert.closed, alert.outcome = max(now, alert.opened), f"closed by {user}: {reason}"
             self.save(alert)
         return alert

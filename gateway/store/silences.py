@@ -10,6 +10,7 @@ from gateway.store.database import Database
 from gateway.times import DAY
 
 MAX_NOTE = 2000
+_LONGEST_NAME = 200
 LONGEST_SILENCE = 366 * DAY
 
 
@@ -25,6 +26,12 @@ def checked_note(note: str | None) -> str | None:
     if note and len(note) > MAX_NOTE:
         raise UserError(f"a note may have {MAX_NOTE} characters")
     return (note or "").strip().encode(errors="replace").decode() or None
+
+
+def checked_user(name: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
+        raise UserError(f"a person's name must be one line of at most {_LONGEST_NAME} characters")
+    return name
 
 
 class Silences:
@@ -58,6 +65,6 @@ class Silences:
         with self._db.transaction():
             self._db.execute("UPDATE silences SET until = ?1 WHERE device = ?2 AND until > ?1", (now, device.id))
             if length > 0:
-                row = device.id, now, now + length, user, checked_note(note)
+                row = device.id, now, now + length, checked_user(user), checked_note(note)
                 self._db.execute("INSERT INTO silences VALUES (?, ?, ?, ?, ?)", row)
             self._forget()
