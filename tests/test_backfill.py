@@ -83,6 +83,14 @@ def test_the_first_reading_after_a_join_is_fetched_too(site):
         assert start <= NOON // 1000 + 5 <= end
 
 
+def test_the_clock_is_set_once_more_after_a_join(site):
+    write_table(site)
+    air = Air(site)
+    session = air.join(1).session
+    answers = [air.ask(frame(counter, session=session), session) for counter in range(4)]
+    assert [each and each.payload[:1] for each in answers] == [None, b"\x30", None, None]
+
+
 def test_a_long_gap_is_fetched_in_parts(site):
     box = Box(site)
     box.report(), box.report()

@@ -39,6 +39,8 @@ def follow(store: Store, device: Device, uplink: Uplink, decoded: Decoded, time:
             return
         if ledger.live is not None and device.watched_since <= ledger.live < time:
             _look_for_gap(ledger, ledger.live, time)
+            if ledger.clock_is_new and time - ledger.live >= MINUTE:  # it has settled into its routine
+                ledger.clock_is_new, ledger.clock_is_wrong = False, not knows_offset(ledger, time)
         elif ledger.joined is not None and ledger.skipped and time - ledger.joined >= _SHORTEST_INTERVAL:
             _look_for_gap(ledger, ledger.joined - (time - ledger.joined) // ledger.skipped, time)
             ledger.gaps[-1].from_join = True
@@ -54,6 +56,7 @@ def note_join(store: Store, deviceid: str, time: int) -> None:
         ledger.joined, ledger.counter, ledger.skipped = time, -1, 0
     else:
         ledger.counter = None
+    ledger.clock_is_new, ledger.offset_found = True, None
     store.radio.ledgers.put(deviceid, ledger)
 
 

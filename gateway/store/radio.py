@@ -67,6 +67,7 @@ class Ledger(Struct, omit_defaults=True):
     offset: int = 0  # how far the sensor's clock is ahead
     offset_found: int | None = None
     clock_is_wrong: bool = False
+    clock_is_new: bool = False  # it has joined, and may have missed the answer to its one request for the time
     has_answered: bool = False
     gaps: list[Gap] = []
     asked: tuple[int, int] | None = None  # the last request, by the sensor's clock
