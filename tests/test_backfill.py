@@ -117,8 +117,9 @@ def test_an_unset_clock_is_set_and_its_records_fill_no_gap(site):
     box = Box(site, clock_error=-NOON + DAY)
     box.report(), box.report()
     assert box.answer(box.report(lost=2)) == []
-    command = box.report()
-    assert command == b"\x30" + (box.air.clock.now() // 1000).to_bytes(4) + b"\0"
+    command = box.report(lost=1)
+    assert command == b"\x30" + (box.air.clock.now() // 1000).to_bytes(4) + b"\0", "before any further request"
+    box.answer(box.report()), box.report()
     assert not box.report()
     box.air.send(LABEL.abp.uplink(99, 2, record(9, 1_611_878_500_000)), after=5000)
     assert [each["flags"] for each in site.readings("--sensor", "temperature") if "flags" in each] == [

@@ -18,6 +18,7 @@ _CABLE_CHECKED = range(CONTACT, COUNT_32 + 1)
 _POLLED, _BIT_7 = 0x40, 0x80
 
 _READINGS_PORT, MULTI_SAMPLE_PORT, STATUS_PORT = 2, 3, 5
+_SET_INTERVAL, _SET_CLOCK, POLL = 0x01, 0x30, 0x31
 _REPLY_PAUSE_S = 5
 _PORTS_WITHOUT_READINGS = (4, 8, 12)
 _RECORD = struct.Struct(">HhHBI")
@@ -67,17 +68,17 @@ def makes_sense(payload: bytes, port: int | None) -> bool | None:
 def poll_command(start: int, end: int) -> bytes:
     """Asks for the log's records from `start` to `end`, both included."""
     first, last = (min(max(0, seconds), 2**32 - 1) for seconds in (start // SECOND, -(-end // SECOND)))
-    return struct.pack(">BIIB", 0x31, first, last, _REPLY_PAUSE_S)
+    return struct.pack(">BIIB", POLL, first, last, _REPLY_PAUSE_S)
 
 
 def clock_command(uplink_ended: int) -> bytes:
-    return struct.pack(">BIB", 0x30, uplink_ended // SECOND, uplink_ended % SECOND * 256 // SECOND)
+    return struct.pack(">BIB", _SET_CLOCK, uplink_ended // SECOND, uplink_ended % SECOND * 256 // SECOND)
 
 
 def interval_command(interval: int) -> bytes:
     if not 5 * SECOND <= interval < 2**24 * SECOND:
         raise ValueError("an LHT65 takes intervals from 5s to 194d")
-    return b"\1" + (interval // SECOND).to_bytes(3)
+    return bytes([_SET_INTERVAL]) + (interval // SECOND).to_bytes(3)
 
 
 def _holds_records(payload: bytes) -> bool:

@@ -40,7 +40,8 @@ def follow(store: Store, device: Device, uplink: Uplink, decoded: Decoded, time:
         if ledger.live is not None and device.watched_since <= ledger.live < time:
             _look_for_gap(ledger, ledger.live, time)
             if ledger.clock_is_new and time - ledger.live >= MINUTE:  # it has settled into its routine
-                ledger.clock_is_new, ledger.clock_is_wrong = False, not knows_offset(ledger, time)
+                ledger.clock_is_new = False
+                ledger.clock = ledger.clock or (None if knows_offset(ledger, time) else "off")
         elif ledger.joined is not None and ledger.skipped and time - ledger.joined >= _SHORTEST_INTERVAL:
             _look_for_gap(ledger, ledger.joined - (time - ledger.joined) // ledger.skipped, time)
             ledger.gaps[-1].from_join = True
@@ -90,7 +91,7 @@ def _note_empty_log(ledger: Ledger, now: int | None) -> None:
     if knows_offset(ledger, now):
         ledger.offset_found = None
         return
-    ledger.clock_is_wrong = True
+    ledger.clock = "unset"
     for gap in ledger.gaps:
         slots = range(gap.start + ledger.offset + gap.step, gap.end + ledger.offset, gap.step)
         gap.records += [time for time in slots if start <= time <= end]
@@ -99,7 +100,7 @@ def _note_empty_log(ledger: Ledger, now: int | None) -> None:
 def doubt_clock(store: Store, deviceid: str) -> None:
     """The box asked for the time in vain, and will not ask again for days."""
     if ledger := store.radio.ledgers.get(deviceid):
-        ledger.clock_is_wrong = True
+        ledger.clock = ledger.clock or "off"
         store.radio.ledgers.put(deviceid, ledger)
 
 
@@ -128,19 +129,21 @@ def request(store: Store, deviceid: str, now: int, *, knows_time: bool) -> Downl
         or sum(now - DAY < time <= now for time in ledger.requests) >= _REQUESTS_PER_DAY
     ):
         return None
-    if gap := _next_gap(ledger):
-        return Downlink(lht65.poll_command(*_span(gap, ledger, now)))
-    return Downlink(lht65.clock_command(now)) if ledger.clock_is_wrong and knows_time else None
+    gap = _next_gap(ledger)
+    # Setting a clock moves the records' offset, so gaps go first, unless there is no hope for them.
+    if knows_time and (ledger.clock == "unset" or (ledger.clock and not gap)):
+        return Downlink(lht65.clock_command(now))
+    return Downlink(lht65.poll_command(*_span(gap, ledger, now))) if gap else None
 
 
-def note_request(store: Store, deviceid: str, now: int) -> None:
+def note_request(store: Store, deviceid: str, downlink: Downlink, now: int) -> None:
     """What `request` gave was sent."""
     ledger = store.radio.ledgers.get(deviceid) or Ledger()
-    if gap := _next_gap(ledger):
+    if downlink.payload[0] == lht65.POLL and (gap := _next_gap(ledger)):
         ledger.asked = _span(gap, ledger, now)
         gap.tries += 1
     else:
-        ledger.clock_is_wrong, ledger.offset, ledger.offset_found = False, 0, None
+        ledger.clock, ledger.offset, ledger.offset_found = None, 0, None
     ledger.requests = [*(time for time in ledger.requests if now - DAY < time <= now), now]
     ledger.may_ask = False
     store.radio.ledgers.put(deviceid, ledger)

@@ -38,7 +38,7 @@ def next_for(
 def mark_sent(store: Store, deviceid: str, downlink: Downlink, now: int) -> None:
     """A confirmed one stays until `mark_answered` hears of it."""
     if downlink.queued is None:
-        backfill.note_request(store, deviceid, now)
+        backfill.note_request(store, deviceid, downlink, now)
         return
     first, *rest = waiting(store, deviceid)
     first.tries += 1

@@ -33,13 +33,13 @@ def sift(store: Store, fittings: list[Fitting], records: list[Sample], sent: int
     oldest = 0 if ledger.live is None else ledger.live - _OLDEST  # a saved uplink may be ingested years later
     dated = {each.time: each for each in records if each.time and oldest < each.time < sent + _FURTHEST_OFF}
     news = [replace(each, flags=each.flags | CLOCK) for each in records if each.time not in dated]
-    ledger.clock_is_wrong |= bool(news)
+    ledger.clock = "unset" if news else ledger.clock
     live = _live_around(store, fittings, sorted(dated))
     for time, record in dated.items():
         _tick_off(ledger, time)
         if (heard := _find(record, time, live, ledger, sent)) is not None:
             ledger.offset, ledger.offset_found = time - heard, sent
-            ledger.clock_is_wrong = abs(ledger.offset) > _WORTH_SETTING
+            ledger.clock = "off" if abs(ledger.offset) > _WORTH_SETTING else None
         else:
             news.append(replace(record, flags=record.flags | CLOCK * (abs(ledger.offset) > CLOCK_TOLERANCE)))
     return news
