@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gateway import device_table
 from gateway.config import Config
-from gateway.device_table import Change, Edit
+from gateway.device_table import Cells, Change, Edit
 from gateway.errors import UserError
 from gateway.model import Device, is_secret
 from gateway.store import Store
@@ -68,18 +68,20 @@ def sync(store: Store, config: Config, now: int, *, confirmed: bool = False) -> 
 
 def _match(store: Store, rows: Rows, listed: list[Device]) -> list[Edit]:
     """A row follows the device it stood for last time, whatever commands have done to that since."""
-    last = {_identity(device.file_cells or {}): device for device in listed}
-    identities = {_identity(cells) for _, cells in rows}
-    orphans = {
-        device.file_cells["deviceid"]: device
-        for key, device in last.items()
-        if key not in identities and device.file_cells
-    }
-    edits = device_table.match(store, rows)
-    for edit in edits:
-        named = store.devices.named(edit.cells.get("name", ""))
-        edit.device = last.get(_identity(edit.cells)) or named or orphans.get(edit.cells["deviceid"]) or edit.device
-    return edits
+    devices = store.devices
+    by_identity = {_identity(device.file_cells): device for device in listed if device.file_cells}
+    by_deviceid = {device.file_cells["deviceid"]: device for device in listed if device.file_cells}
+
+    def as_it_is_now(cells: Cells) -> Device | None:
+        device = devices.named(cells.get("name", ""))
+        return device if device and device.deviceid == cells["deviceid"] else None
+
+    return device_table.match(
+        store,
+        rows,
+        first=[as_it_is_now, lambda cells: by_identity.get(_identity(cells))],
+        last=[lambda cells: by_deviceid.get(cells["deviceid"])],
+    )
 
 
 def _identity(cells: Mapping[str, str]) -> str:
@@ -90,7 +92,7 @@ def _apply(store: Store, edits: list[Edit], now: int) -> list[Change]:
     remembered = [_without_secrets(edit.cells) for edit in edits]
     for edit, cells in zip(edits, remembered, strict=True):
         if edit.device and (before := edit.device.file_cells) is not None:
-            edit.cells = _changed_cells(store, edit.device, edit.cells, before, cells)
+            edit.cells, edit.revives = _changed_cells(store, edit.device, edit.cells, before, cells), False
     wanted = [(edit, cells) for edit, cells in zip(edits, remembered, strict=True) if edit.cells]
     changes = device_table.apply(store, [edit for edit, _ in wanted], now)
     for change, (_, cells) in zip(changes, wanted, strict=True):

@@ -1,6 +1,6 @@
 """Changes to the device table. The name is what lasts: a new deviceid under an old name is a swapped sensor."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Literal
 
@@ -10,7 +10,10 @@ from msgspec import Struct
 from gateway.errors import Rejection, UserError
 from gateway.model import Device, Fitting, is_secret
 from gateway.store import Store
-from gateway.times import parse_iso, utc_text
+from gateway.times import END_OF_TIME, parse_iso, utc_text
+
+Cells = dict[str, str]
+Clue = Callable[[Cells], Device | None]
 
 
 class Edit(Struct):
@@ -19,29 +22,40 @@ class Edit(Struct):
     device: Device | None
     cells: dict[str, str]
     where: str = ""
+    revives: bool = True  # whether a removed device comes back
 
 
 class Change(Struct):
     device: Device
     kind: Literal["added", "updated", "unchanged", "removed"]
     columns: list[str] = []
+    note: str = ""
 
 
-def match(store: Store, rows: Iterable[tuple[str, dict[str, str]]]) -> list[Edit]:
-    """Finds each row's device: by its name, else by its deviceid, which with a new name is a rename."""
-    devices, rows = store.devices, list(rows)
-    named = [devices.named(cells.get("name", "")) for _, cells in rows]
-    claimed = {device.id for device in named if device}
-    edits = []
-    for (where, cells), device in zip(rows, named, strict=True):
-        deviceid = cells["deviceid"]
-        if not device:
-            former = [] if cells.get("name") else [each.device for each in devices.fittings_of_box(deviceid)]
-            candidates = (devices.holding(deviceid), devices.named(deviceid), *reversed(former))
-            device = next((each for each in candidates if each and each.id not in claimed), None)
-        if device:
-            claimed.add(device.id)
-        edits.append(Edit(device, dict(cells), where))
+def match(
+    store: Store, rows: Iterable[tuple[str, Cells]], first: Sequence[Clue] = (), last: Sequence[Clue] = ()
+) -> list[Edit]:
+    """Finds each row's device, and none twice: by name, else by deviceid, which with a new name is a rename."""
+    devices = store.devices
+
+    def once_fitted(cells: Cells) -> Device | None:
+        fittings = [] if cells.get("name") else devices.fittings_of_box(cells["deviceid"])
+        return fittings[-1].device if fittings else None
+
+    clues: list[Clue] = [
+        *first,
+        lambda cells: devices.named(cells.get("name", "")),
+        *last,
+        lambda cells: devices.holding(cells["deviceid"]),
+        lambda cells: devices.named(cells["deviceid"]),
+        once_fitted,
+    ]
+    edits, claimed = [Edit(None, dict(cells), where) for where, cells in rows], set()
+    for clue in clues:
+        for edit in edits:
+            if not edit.device and (device := clue(edit.cells)) and device.id not in claimed:
+                edit.device = device
+                claimed.add(device.id)
     return edits
 
 
@@ -70,11 +84,11 @@ def describes_box(column: str) -> bool:
 def apply(store: Store, edits: list[Edit], now: int, swapped_at: int | None = None) -> list[Change]:
     """All or nothing. Rows may trade sensors or names among themselves, so clashes are looked for at the end."""
     with store.transaction():
-        changes = [_apply(store, edit, now, now if swapped_at is None else swapped_at) for edit in edits]
+        changes = [_apply(store, edit, now, swapped_at) for edit in edits]
         for edit, change in zip(edits, changes, strict=True):
             device = change.device
             for fitting in store.devices.fittings_of_box(device.deviceid):
-                if fitting.until is None and fitting.device is not device:
+                if fitting.until is None and fitting.device is not device and not device.removed:
                     other = fitting.device.name
                     raise UserError(
                         f"{edit.where}{device.deviceid} cannot be on both {device.name} and {other};"
@@ -90,31 +104,34 @@ def remove(store: Store, device: Device, now: int) -> Change:
     return Change(device, "removed")
 
 
-def _apply(store: Store, edit: Edit, now: int, swapped_at: int) -> Change:
+def _apply(store: Store, edit: Edit, now: int, swapped_at: int | None) -> Change:
     devices, cells = store.devices, dict(edit.cells)
     name, deviceid = cells.pop("name", ""), cells.pop("deviceid", "")
     if (holder := devices.named(name or ("" if edit.device else deviceid))) and holder is not edit.device:
         whose = "a removed device's history" if holder.removed else "another device"
         raise UserError(f"{edit.where}the name {holder.name} belongs to {whose}; choose another")
     device = edit.device or devices.add(name or deviceid, deviceid, now)
-    added, was_watched = not edit.device or device.removed, device.active and not device.removed
-    changed = []
+    added, was_watched = not edit.device or (device.removed and edit.revives), device.active and not device.removed
+    changed, note = [], ""
     if name and name != device.name:
         devices.rename(device, name)
         changed.append("name")
     if deviceid and deviceid != device.deviceid:
-        _swap(store, device, deviceid, swapped_at, now, edit.where)
+        note = _swap(store, device, deviceid, now if swapped_at is None else swapped_at, now, edit.where)
         changed.append("deviceid")
+    elif swapped_at is not None and devices.fittings_of(device)[-1].since not in (None, swapped_at):
+        note = _move_swap(store, device, swapped_at)
+        changed.append("the time of the swap")
     changed += _set_cells(store, device, cells)
     if not added and not changed:
         return Change(device, "unchanged")
-    device.removed = False
+    device.removed &= not added
     if not was_watched:
         device.watched_since = now
     elif not device.active:
         _close_alerts(store, device, now, "the device was made inactive")
     devices.save(device)
-    return Change(device, "added") if added else Change(device, "updated", changed)
+    return Change(device, "added") if added else Change(device, "updated", changed, note)
 
 
 def _set_cells(store: Store, device: Device, cells: Mapping[str, str]) -> list[str]:
@@ -131,7 +148,7 @@ def _set_cells(store: Store, device: Device, cells: Mapping[str, str]) -> list[s
     return list(changed)
 
 
-def _swap(store: Store, device: Device, deviceid: str, at: int, now: int, where: str) -> None:
+def _swap(store: Store, device: Device, deviceid: str, at: int, now: int, where: str) -> str:
     since = store.devices.fittings_of(device)[-1].since
     if since is not None and at < since <= now:
         raise UserError(f"{where}{device.name} got its present sensor at {utc_text(since)}; give a later time")
@@ -139,16 +156,32 @@ def _swap(store: Store, device: Device, deviceid: str, at: int, now: int, where:
     device.watched_since = now
     if alert := store.alerts.find("offline", device):
         store.alerts.close(alert, now, "the sensor was replaced")
-    if at < now:
-        _withdraw(store, old, at)
+    return _withdraw(store, old, at, END_OF_TIME) if at < now else ""
 
 
-def _withdraw(store: Store, old: Fitting, since: int) -> None:
-    """What the old box measured on somebody's desk leaves the device's history for the dead letters."""
-    rejection = Rejection("withdrawn", f"measured after the sensor came off {old.device.name}", old.deviceid)
-    rejection.name = old.device.name
-    for time, readings in groupby(store.readings.take_back(old, since), key=lambda reading: reading["time"]):
-        store.dead_letters.add(rejection, orjson.dumps(list(readings)), parse_iso(time), "history")
+def _move_swap(store: Store, device: Device, at: int) -> str:
+    old, new = store.devices.fittings_of(device)[-2:]
+    if old.since is not None and at < old.since:
+        raise UserError(f"{device.name} got the sensor before this one at {utc_text(old.since)}; give a later time")
+    store.devices.move_swap(old, new, at)
+    notes = _withdraw(store, old, at, END_OF_TIME), _withdraw(store, new, -END_OF_TIME, at)
+    return " ".join([*filter(None, notes), "`rimegate dead-letters replay` takes back what now fits."])
+
+
+def _withdraw(store: Store, fitting: Fitting, start: int, end: int) -> str:
+    """What a box measured on somebody's desk becomes the dead letters that it would have been, and is told of."""
+    readings = store.readings.take_back(fitting, start, end)
+    for time, sample in groupby(readings, key=lambda reading: reading["time"]):
+        rejection = Rejection("unfitted", f"the sensor was not on {fitting.device.name} at {time}", fitting.deviceid)
+        sensors = [{"name": each["sensor"], "value": each["value"], "unit": each["unit"]} for each in sample]
+        message = {"device_eui": fitting.deviceid, "data": {"rx_timestamp": time, "sensors": sensors}}
+        store.dead_letters.add(rejection, orjson.dumps(message), parse_iso(time), "history")
+    if not readings:
+        return ""
+    return (
+        f"{len(readings)} readings of {fitting.deviceid}, from {readings[0]['time']} to {readings[-1]['time']},"
+        " moved to the dead letters. If the time was wrong, run this again with the right one."
+    )
 
 
 def _close_alerts(store: Store, device: Device, now: int, outcome: str) -> None:

@@ -1,12 +1,13 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from gateway import config
 from gateway.cli import main
-from tests.harness import mqtt_input, mqtt_upstream
+from tests.harness import NOON, mqtt_input, mqtt_upstream, uplink
 
 URL = "mqtt://127.0.0.1:1"
 
@@ -40,6 +41,7 @@ def test_init_writes_a_config_that_is_good_with_and_without_its_settings(site):
         (mqtt_input("http://user:hunter2@host"), "url: write"),
         (mqtt_input(URL, 'username = "a"\npassword_file = "absent"'), "cannot read the secret"),
         (mqtt_input(URL.replace("mqtt", "mqtts"), 'ca_file = "absent"'), "ca_file: No such file"),
+        (mqtt_upstream("mqtt://127.0.0..1"), "url: write"),
         (mqtt_upstream(URL) * 2, "two are called 'cloud'"),
         (mqtt_upstream(URL, 'topic = "a/{appkey}"'), "{appkey} is a secret"),
         (mqtt_upstream(URL, 'topic = "a/{nmae}"'), "no device has a column {nmae}"),
@@ -76,3 +78,15 @@ def test_help_imports_none_of_the_machinery():
     script = "import sys, gateway.cli; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"sqlite3", "asyncio", "paho", "msgspec", "structlog", "starlette"} & set(modules)
+
+
+def test_a_damaged_page_and_a_full_output_are_reported_in_words(site):
+    site.ingest(*(uplink(time=NOON + n) for n in range(300)))
+    with Path("/dev/full").open("w") as full:
+        assert site.spawn("export", stdout=full).wait() != 0
+    assert "No space left" in site.logged()
+    assert "Traceback" not in site.logged()
+    with (site.folder / "rimegate.db").open("r+b") as file:
+        file.seek(-8192, 2)
+        file.write(b"\xff" * 8192)
+    assert "malformed" in site.run("export", exit_code=1).stderr

@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from openpyxl import Workbook
+from openpyxl import Workbook, load_workbook
 
 from gateway.errors import UserError
 from gateway.tables import device_sheet
@@ -104,6 +104,8 @@ def test_a_refusal_does_not_quote_a_key():
         (f"deviceid,offline_after\n{FREEZER},60", "not a duration"),
         (f"deviceid,name\n{FREEZER},a,b", "more cells than the header"),
         (f'deviceid,address\n{FREEZER},"Hall\n{FRIDGE},Cafe', "close its quote"),
+        (f'name,deviceid,address\na,{FREEZER},"Hall\nb,{FRIDGE},Cafe', "close its quote"),
+        ('name,deviceid,address\na,one,"Hall\nb,two,Cafe', "close its quote"),
         ("deviceid,name\n,a", "it is empty"),
         ("deviceid,partnumber\nA84041O000000001,lht65", "not 0-9 or A-F"),
         ("PK\x03\x04 cut short", "cannot be read"),
@@ -111,3 +113,17 @@ def test_a_refusal_does_not_quote_a_key():
 )
 def test_a_sheet_in_doubt_is_refused_with_its_cause(text, cause):
     assert cause in refusal(text.encode())
+
+
+def test_a_workbook_may_show_only_one_device_table():
+    book, file = load_workbook(io.BytesIO(as_xlsx(ROWS))), io.BytesIO()
+    other = book.copy_worksheet(book.worksheets[1])
+    book.save(file)
+    assert "sheets 2 and 3 each hold a device table" in refusal(file.getvalue())
+    other["B2"], other["I1"], other.sheet_state = "old", "Profile", "hidden"
+    book.save(file := io.BytesIO())
+    assert read(file.getvalue()) == EXPECTED
+
+
+def test_a_column_of_keys_is_secret_whatever_its_header():
+    assert read(as_csv([["deviceid", "Clé"], [FREEZER, KEY]])) == [{"deviceid": FREEZER, "clé_key": KEY}]

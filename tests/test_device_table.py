@@ -124,7 +124,7 @@ def test_readings_join_by_their_own_time_across_a_swap(site):
         (FREEZER, "lht65n", -19),
         (STRANGER, "lht65s", -18),
     ]
-    assert site.reasons() == ["withdrawn", "unfitted", "unfitted"]
+    assert site.reasons() == ["unfitted"] * 3
 
 
 def test_an_old_sheet_does_not_undo_a_swap(site):
@@ -153,3 +153,35 @@ def test_changes_that_make_no_sense_are_refused(site):
         site.run("devices", *command, exit_code=1)
     site.run("devices", "set", "freezer", "active", exit_code=2)
     assert site.json("devices", "list") == before
+
+
+def test_a_swap_entered_with_the_wrong_time_can_be_put_right(site):
+    site.ingest(*(uplink(FREEZER, NOON + HOUR * n, hex_=payload(n)) for n in range(4)))
+    assert "12 readings" in site.run("devices", "replace", "freezer", STRANGER, "--at", "2025-03-01").stdout
+    site.ingest(uplink(STRANGER, NOON - 1, hex_=payload(22)), uplink(STRANGER, NOON + 5 * HOUR, hex_=payload(5)))
+    site.run("devices", "replace", "freezer", STRANGER, "--at", iso(NOON + 3 * HOUR))
+    site.run("dead-letters", "replay")
+    assert (site.values(), site.reasons()) == ([0, 1, 2, 5], ["unfitted"] * 2)
+
+
+def test_a_name_that_was_freed_can_go_to_a_new_row(site):
+    site.run("devices", "set", "freezer", "name=old")
+    site.table.write_text(TABLE.replace(",freezer,", ",old,") + f"{STRANGER},freezer,,,,,1\n")
+    assert boxes(site) == {"old": FREEZER, "fridge": FRIDGE, "retired": RETIRED, "freezer": STRANGER}
+
+
+def test_editing_the_row_of_a_removed_device_does_not_bring_it_back(site):
+    site.run("devices", "remove", "fridge")
+    site.run("devices", "replace", "freezer", FRIDGE)
+    site.table.write_text(TABLE.replace("Cafe", "Attic"))
+    site.run("check")
+    assert boxes(site) == {"freezer": FRIDGE, "retired": RETIRED}
+
+
+def test_checking_a_draft_leaves_the_site_alone(site):
+    before = boxes(site), site.json("status")["upstreams"]
+    site.table.write_text(without(FRIDGE))
+    site.configure('[[upstream]]\ntype = "file"\npath = "out"')
+    assert "2 devices" in site.run("check").stdout
+    site.configure(devices="")
+    assert (boxes(site), site.json("status")["upstreams"]) == before

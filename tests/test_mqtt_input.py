@@ -35,6 +35,7 @@ def test_what_is_sent_while_the_daemon_is_dead_waits_for_it(site, broker):
     site.start().wait_until("inputs", "up")
     site.kill()
     broker.publish(*(uplink(time=NOON + n, hex_=payload(n)) for n in range(50)))
+    site.configure(mqtt_input(broker.url).replace('"feed"', '"renamed"'))
     site.start()
     wait_for(lambda: site.values() == list(range(50)))
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,16 @@ from gateway.errors import UserError
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with ExitStack() as resources:  # they must close inside this `try`
+                ctx.meta["resources"] = resources
+                return super().invoke(ctx)
         except UserError as error:
             raise click.ClickException(str(error)) from None
         except BrokenPipeError:  # as in `rimegate export | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return None
+        except OSError as error:
+            raise click.ClickException(f"{error.filename or 'output'}: {error.strerror or error}") from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -36,7 +41,7 @@ class _Commands(click.Group):
 @click.pass_context
 def main(ctx: click.Context, config: Path | None) -> None:
     """An edge gateway for freezers and field sensors. Try `rimegate demo`."""
-    ctx.obj = Session(config, ctx)
+    ctx.obj = Session(config, ctx.meta["resources"])
 
 
 for command in (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,8 +20,8 @@ LOCAL_CONFIG, SYSTEM_CONFIG = Path("rimegate.toml"), Path("/etc/rimegate/rimegat
 
 
 class Session:
-    def __init__(self, given_path: Path | None, ctx: click.Context) -> None:
-        self.given_path, self.clock, self._ctx = given_path, Clock(), ctx
+    def __init__(self, given_path: Path | None, resources: ExitStack) -> None:
+        self.given_path, self.clock, self._resources = given_path, Clock(), resources
 
     @cached_property
     def config(self) -> Config:
@@ -37,8 +38,8 @@ class Session:
         from gateway import logs, site
 
         logs.configure()
-        store = self._ctx.with_resource(site.open_store(config, self.clock, **options))
-        self._ctx.with_resource(store.database.errors_in_words())
+        store = self._resources.enter_context(site.open_store(config, self.clock, **options))
+        self._resources.enter_context(store.database.errors_in_words())
         return store
 
     def device(self, name_or_id: str | None) -> Device | None:

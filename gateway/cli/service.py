@@ -34,23 +34,21 @@ def init(session: Session) -> None:
 @click.command()
 @pass_session
 def check(session: Session) -> None:
-    """Validate the config and the device file."""
+    """Validate the config and the device file. It changes nothing."""
     from tempfile import TemporaryDirectory
-
-    from msgspec.structs import replace
 
     from gateway import device_file, site
     from gateway.daemon import Daemon
+    from gateway.store import Store
 
     config = session.config
-    scratch = click.get_current_context().find_root().with_resource(TemporaryDirectory())
-    if not os.path.exists(config.database):  # noqa: PTH110 (Path.exists raises in a private folder)
-        config = replace(config, database=Path(scratch, "rimegate.db"))
-    store = session.open_store(config, sync=False)
-    device_file.sync(store, config, session.clock.now())
-    Daemon(store, config, session.clock)
-    site.check_topics(store, config)
-    counts = {"device": store.devices.all(), "input": config.inputs, "upstream": config.upstreams}
+    with TemporaryDirectory() as scratch:
+        database = config.database if os.path.lexists(config.database) else Path(scratch, "rimegate.db")
+        with Store(database, config.site) as store, store.transaction(dry_run=True):
+            device_file.sync(store, config, session.clock.now())
+            Daemon(store, config, session.clock)
+            site.check_topics(store, config)
+            counts = {"device": store.devices.all(), "input": config.inputs, "upstream": config.upstreams}
     summary = ", ".join(f"{len(each)} {what}{'s' * (len(each) != 1)}" for what, each in counts.items())
     click.echo(f"{config.path} is good: {summary}.")
 

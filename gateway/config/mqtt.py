@@ -27,6 +27,7 @@ class Broker(Section, frozen=True, kw_only=True):
         try:
             url = urlsplit(self.url)
             valid = url.scheme in ("mqtt", "mqtts") and url.hostname and url.port != 0 and url.path in "/"
+            (url.hostname or "").encode("idna")
         except ValueError:
             valid = False
         if not valid:

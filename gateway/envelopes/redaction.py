@@ -3,12 +3,15 @@
 import re
 
 _HIDDEN = "[redacted]"
-_NAMES = re.compile(r"key|token|secret|password|authorization|_url|://")
+_NAMES = re.compile(r"key|token|secret|passw|authorization|_url|pin(?<![a-z]pin)\b|://")
+_MEMBER = r"""(?:s|ord|d)?\\?["']\s*:\s*"""
 _VALUE = re.compile(
-    r'\\?"\s*:\s*\\?"((?:[^"\\]|\\[^"]|\\"(?![,}]))+)'  # a JSON member, perhaps quoted twice
-    r'| ?[=:] ?((?:[0-9a-f]{2}[ :-]){15}[0-9a-f]{2}|[^\s"&,]+)'  # a console's line, or a URL's query
+    rf'{_MEMBER}\\?"((?:[^"\\]|\\[^"]|\\"(?![,}}]))+)'  # JSON text, perhaps quoted twice
+    rf"|{_MEMBER}('[^']*'?|\[[^\]]*\]?|\{{[^}}]*\}}?|[-0-9]\w*)"  # any other value
+    r'|(?:ord|d)? ?[=:] ?((?:[0-9a-f]{2}[ :-]){15}[0-9a-f]{2}|[^\s"&,]+)'  # a console's line, or a URL's query
     r'|(?<=://)([^\s"/@]+)@'
 )
+_UNQUOTED = 2
 
 
 def redact(text: str) -> str:
@@ -17,6 +20,6 @@ def redact(text: str) -> str:
     for name in _NAMES.finditer(lower):
         if name.start() >= done and (value := _VALUE.match(lower, name.end())):
             start, end = value.span(value.lastindex or 0)
-            kept += [text[done:start], _HIDDEN]
+            kept += [text[done:start], f'"{_HIDDEN}"' if value.lastindex == _UNQUOTED else _HIDDEN]
             done = end
     return "".join(kept) + text[done:]

@@ -27,7 +27,7 @@ class MqttFeed(Input):
 
     async def connect_and_serve(self) -> None:
         self._arrived, self._granted = [], []  # an acknowledgement is good only on its own connection
-        client_id = mqtt.client_id(self._settings, self._store.installation, f"input {self.name}")
+        self._session = client_id = mqtt.client_id(self._settings, self._store.installation, self._seat())
         # MQTT 3.1.1: The Things Stack has nothing else, and paho reads it twice as fast.
         async with mqtt.connect(self._settings, client_id, mqtt.V3, self._prepare, lasting=True) as connection:
             self._subscribe(connection.client)
@@ -37,6 +37,13 @@ class MqttFeed(Input):
                 self._report()
                 await asyncio.sleep(0)  # a busy feed must leave the others their turn
                 await self._gather(connection)
+
+    def _seat(self) -> str:
+        """What the session belongs to. Not the input's name, since a rename would strand its queue."""
+        broker = self._settings.default_name()
+        inputs = self._runtime.config.inputs.items()
+        alike = [name for name, each in inputs if isinstance(each, MqttInput) and each.default_name() == broker]
+        return f"input {broker} {alike.index(self.name) if self.name in alike else 0}"
 
     async def _gather(self, connection: mqtt.Connection) -> None:
         """A backlog is read in large batches, since each commit waits for the disk."""
@@ -51,7 +58,7 @@ class MqttFeed(Input):
 
     def _subscribe(self, client: Client) -> None:
         """The broker's session remembers topics that have left the config, so we must too."""
-        key, topics = f"topics of {self.name}", list(self._settings.topics)
+        key, topics = f"topics of {self._session}", list(self._settings.topics)
         before = self._store.meta.get(key) or []
         if dropped := [topic for topic in before if topic not in topics]:
             client.unsubscribe(dropped)
@@ -59,7 +66,7 @@ class MqttFeed(Input):
 
     def _on_subscribe(self, _client: Any, _data: Any, _mid: int, codes: list[ReasonCode], _properties: Any) -> None:
         self._granted = codes
-        key, topics = f"topics of {self.name}", list(self._settings.topics)
+        key, topics = f"topics of {self._session}", list(self._settings.topics)
         if self._store.meta.get(key) != topics:
             with self._store.transaction():
                 self._store.meta.put(key, topics)

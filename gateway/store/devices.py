@@ -133,6 +133,12 @@ class Devices:
         self._fit(device, at)
         return old
 
+    def move_swap(self, old: Fitting, new: Fitting, at: int) -> None:
+        old.until = new.since = at
+        self._db.execute("UPDATE fittings SET until = ? WHERE id = ?", (at, old.id))
+        self._db.execute("UPDATE fittings SET since = ? WHERE id = ?", (at, new.id))
+        self._revise()
+
     def _fit(self, device: Device, since: int | None) -> None:
         sql = "INSERT INTO fittings (device, deviceid, since) VALUES (?, ?, ?) RETURNING id"
         id_ = self._db.value(sql, device.id, device.deviceid, since)

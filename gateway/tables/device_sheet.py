@@ -1,12 +1,13 @@
 """Reads a device table from CSV or a spreadsheet. One bad cell refuses the whole sheet, naming each."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
 from gateway.codecs import decoder_for
 from gateway.errors import UserError
-from gateway.model import is_eui, normal_id
+from gateway.model import is_eui, is_secret, normal_id
 from gateway.tables import grids
 from gateway.tables.device_columns import (
     AS_NUMBER,
@@ -18,6 +19,8 @@ from gateway.tables.device_columns import (
 )
 
 MAX_BYTES = 32 * 1024 * 1024
+_EUI = re.compile(r"([0-9a-f]{2}[ :-]?){8}", re.IGNORECASE)
+_KEY = re.compile(r"[0-9a-f]{32}|([0-9a-f]{2}[ :-]){15}[0-9a-f]{2}", re.IGNORECASE)
 _HEADER_WITHIN = 50
 _PROBLEMS_SHOWN = 20
 
@@ -45,13 +48,18 @@ def read(content: bytes, file: str, fixed: Mapping[str, str] = {}, partnumber: s
 
 def _find_header(content: bytes) -> tuple[grids.Grid, int]:
     """The row that names the most known columns, the id among them."""
-    best, most = None, 0.0
-    for grid in grids.candidates(content):
+    best, most, tables = None, 0.0, set()
+    for number, grid in enumerate(grids.candidates(content), 1):
         for index, row in enumerate(grid[:_HEADER_WITHIN]):
             names = column_names([grids.cell_text(cell)[:100] for cell in row[:500]])
             known = len(SPELLINGS.keys() & names) + len(names) / 1000
+            if "deviceid" in names and any(map(any, grid[index + 1 :])):
+                tables.add(number)
             if "deviceid" in names and known > most:
                 best, most = (grid, index), known
+    if len(tables) > 1 and grids.is_workbook(content):
+        sheets = " and ".join(map(str, sorted(tables)))
+        raise ValueError(f"sheets {sheets} each hold a device table; join them into one, or hide the others")
     if best is None:
         raise ValueError("no header row has a column called deviceid or DEV EUI; add one above the devices")
     return best
@@ -62,6 +70,10 @@ class _Sheet:
         self._headers = [grids.cell_text(cell) for cell in grid[header]]
         self._columns = column_names(self._headers)
         self._lines = list(enumerate(grid, 1))[header + 1 :]
+        for at, column in enumerate(self._columns):  # whatever its header, a column of keys is never shown
+            cells = (grids.cell_text(line[at]) for _, line in self._lines if len(line) > at)
+            if column and column not in SPELLINGS and not is_secret(column) and any(map(_KEY.fullmatch, cells)):
+                self._columns[at] = f"{column}_key"
         self._fixed, self._partnumber = fixed, partnumber
         self._id_at = self._columns.index("deviceid")
         ids = (grids.cell_text(line[self._id_at]) for _, line in self._lines if len(line) > self._id_at)
@@ -93,6 +105,10 @@ class _Sheet:
     def _is_comment(self, texts: list[str]) -> bool:
         return texts[0].startswith("#") and (self._id_at == 0 or not any(texts[self._id_at :][:1]))
 
+    def _is_like_a_row(self, line: str) -> bool:
+        separators = max(map(line.count, grids.SEPARATORS))
+        return bool(_EUI.search(line)) if self._has_euis else separators >= len(self._columns) - 1
+
     def _cells(self, number: int, line: list[grids.Cell], texts: list[str]) -> dict[str, str]:
         if any(texts[len(self._columns) :]):
             self.problems.append(f"row {number}: more cells than the header; quote text that holds the separator")
@@ -102,7 +118,7 @@ class _Sheet:
             try:
                 if column in HEX_COLUMNS and isinstance(cell, float) and cell >= 1e15:
                     raise ValueError(AS_NUMBER)
-                if "\n" in text and any(is_eui(normal_id(word[:16])) for word in text.split("\n")[1:]):
+                if any(map(self._is_like_a_row, text.splitlines()[1:])):
                     raise ValueError("the cell runs on over the next rows; close its quote")
                 if column:
                     cells[column] = clean(column, text)
