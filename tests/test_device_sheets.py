@@ -126,4 +126,4 @@ def test_a_workbook_may_show_only_one_device_table():
 
 
 def test_a_column_of_keys_is_secret_whatever_its_header():
-    assert read(as_csv([["deviceid", "Clé"], [FREEZER, KEY]])) == [{"deviceid": FREEZER, "clé_key": KEY}]
+    assert read(as_csv([["deviceid", "Radio"], [FREEZER, KEY]])) == [{"deviceid": FREEZER, "radio_key": KEY}]
