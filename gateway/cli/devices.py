@@ -193,5 +193,7 @@ def _print_changes(changes: list[Change]) -> None:
     for change in changes[:_CHANGES_SHOWN]:
         columns = f": {', '.join(change.columns)}" if change.columns else ""
         click.echo(f"{change.kind} {change.device.name} ({change.device.deviceid}){columns}")
+        if change.note:
+            click.echo(change.note)
     if len(changes) > _CHANGES_SHOWN:
         click.echo(f"and {len(changes) - _CHANGES_SHOWN} more")
