@@ -8,6 +8,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev .venv/node_modules/lora-packet
 	@.ci/need chromium:chromium mosquitto:mosquitto openssl:openssl systemd-analyze:systemd
+	@.ci/unpack $(BIN) influxd:influxdb victoria-metrics:victoria-metrics promtool:prometheus
 	$(BIN)/pytest -n 4
 
 lint: .venv/installed-dev

@@ -6,7 +6,6 @@ connection has a new paho client, so nothing queued for a dead connection is sen
 
 import asyncio
 import io
-import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
@@ -18,10 +17,11 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from gateway.config.mqtt import Broker
-from gateway.errors import UserError
+from gateway.tls import tls_context
 
 V3, V5 = MQTTProtocolVersion.MQTTv311, MQTTProtocolVersion.MQTTv5
 ANSWER_WITHIN_S = 10
+DENIALS = (0x86, 0x87)  # bad user name or password, not authorized
 _KEEPALIVE_S = 30
 _READ_BYTES = 256 * 1024
 
@@ -29,26 +29,6 @@ _READ_BYTES = 256 * 1024
 def client_id(broker: Broker, installation: str, name: str) -> str:
     """Fixed, so the session lasts; unlike any other site's; and within MQTT 3.1.1's 23 characters."""
     return broker.client_id or "rimegate" + sha256(f"{installation} {name}".encode()).hexdigest()[:15]
-
-
-def tls_context(broker: Broker) -> ssl.SSLContext | None:
-    if not broker.tls:
-        return None
-    key = "ca_file"
-    try:
-        context = ssl.create_default_context(cafile=broker.ca_file)
-        if broker.cert_file:
-            key = "cert_file and key_file"
-            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
-    except OSError as error:
-        cause = "not in PEM form, or locked by a passphrase" if isinstance(error, ssl.SSLError) else error.strerror
-        raise UserError(f"{key}: {cause}") from None
-    return context
-
-
-def check(broker: Broker) -> None:
-    tls_context(broker)
-    broker.secret()
 
 
 class _Wire:
@@ -95,7 +75,7 @@ class Connection:
         self.limits: Properties | None = None
         """What an MQTT 5 broker said of itself."""
         self._accepted = False
-        self._ended: str | None = None
+        self._ended: OSError | None = None
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
 
     async def read(self, within_s: float = 1) -> int:
@@ -114,7 +94,7 @@ class Connection:
                 raise ConnectionError(f"the broker broke the protocol: {error}") from None
         self.client.loop_misc()
         if self._ended:
-            raise ConnectionError(self._ended)
+            raise self._ended
         return len(data)
 
     async def read_until(self, done: Callable[[], object]) -> None:
@@ -129,10 +109,11 @@ class Connection:
         self._accepted, self.limits = not code.is_failure, limits
         if code.is_failure:
             hint = '; set protocol = "3.1.1"' if "version" in str(code) and self.client.protocol == V5 else ""
-            self._ended = f"the broker refused the connection: {code}{hint}"
+            kind = PermissionError if code.value in DENIALS else ConnectionError
+            self._ended = kind(f"the broker refused the connection: {code}{hint}")
 
     def _on_disconnect(self, _client: Any, _data: Any, _flags: Any, code: ReasonCode, _properties: Any) -> None:
-        self._ended = self._ended or f"the connection ended: {code}"
+        self._ended = self._ended or ConnectionError(f"the connection ended: {code}")
 
 
 @asynccontextmanager

@@ -10,7 +10,7 @@ from gateway.config.mqtt import MqttInput, MqttUpstream
 from gateway.config.notify import Heartbeat, Notify
 from gateway.config.radio import ConcentratorInput, SerialInput
 from gateway.config.section import Section
-from gateway.config.upstreams import FileUpstream
+from gateway.config.upstreams import FileUpstream, HttpUpstream, InfluxUpstream
 from gateway.config.web import Web
 from gateway.errors import UserError
 from gateway.runtime import Runtime
@@ -71,7 +71,7 @@ def _worker(name: str, section: Section, runtime: Runtime) -> Worker:
         case MqttUpstream():
             from gateway.upstreams.mqtt import MqttPublisher
 
-            return MqttPublisher(section, runtime.store, runtime.clock)
+            return MqttPublisher(section, runtime)
         case FileUpstream():
             from gateway.upstreams.file import JsonLines
 
@@ -84,6 +84,14 @@ def _worker(name: str, section: Section, runtime: Runtime) -> Worker:
             from gateway.notify.heartbeat import Pulse
 
             return Pulse(section, runtime)
+        case HttpUpstream():
+            from gateway.upstreams.http import Poster
+
+            return Poster(section, runtime.store, runtime.clock)
+        case InfluxUpstream():
+            from gateway.upstreams.influx import Influx
+
+            return Influx(section, runtime.store, runtime.clock)
         case Web():
             from gateway.web import WebServer
 

@@ -26,7 +26,7 @@ def tts(**uplink_message):
 
 
 @needs_shared_data
-@pytest.mark.parametrize("name", [name for name in EXPECTED if name.startswith(("tts", "chirpstack4", "campus"))])
+@pytest.mark.parametrize("name", EXPECTED)
 def test_messages_from_real_servers(name):
     got, expected = identify((SHARED / "envelopes" / name).read_bytes()), EXPECTED[name]
     if "ignored" in expected:
@@ -35,7 +35,7 @@ def test_messages_from_real_servers(name):
     assert (got.deviceid, got.port, got.counter, got.payload.hex(), got.rssi, got.snr) == tuple(
         expected[key] for key in ("dev_eui", "f_port", "f_cnt", "payload_hex", "rssi", "snr")
     )
-    assert got.time == parse_iso(expected["time"])
+    assert got.time == (expected["time"] and parse_iso(expected["time"]))
 
 
 @pytest.mark.parametrize("format_", FORMATS)

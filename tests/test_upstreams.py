@@ -8,34 +8,11 @@ import pytest
 
 from gateway.delivery import review_cursors
 from gateway.store import readings
-from tests.harness import DAY, DEVICES, FRIDGE, NOON, RETIRED, Relay, iso, mqtt_upstream, payload, uplink, wait_for
+from tests.far_ends import FarBroker, FarFile, FarHttp, FarInflux, FarVictoria, identities
+from tests.harness import DAY, DEVICES, FRIDGE, NOON, RETIRED, Site, iso, mqtt_upstream, payload, uplink, wait_for
 
 
-class FarBroker:
-    def __init__(self, site, new_broker, exits):
-        broker = new_broker().start()
-        self.listener, self.relay = broker.listen(), Relay(broker.port, exits)
-        self.config, self.items = mqtt_upstream(self.relay.url), self.listener.items
-
-    def set_reachable(self, reachable):
-        self.relay.is_open = reachable
-
-
-class FarFile:
-    config = '[[upstream]]\ntype = "file"\nname = "cloud"\npath = "out/readings.jsonl"\n'
-
-    def __init__(self, site, new_broker, exits):
-        self._folder = site.folder / "out"
-
-    def set_reachable(self, reachable):
-        self._folder.unlink() if reachable else self._folder.touch()
-
-    def items(self, log="readings"):
-        file = self._folder / ("readings.jsonl" if log == "readings" else f"readings.{log}.jsonl")
-        return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
-
-
-@pytest.fixture(params=[FarBroker, FarFile])
+@pytest.fixture(params=[FarBroker, FarFile, FarHttp, FarInflux, FarVictoria])
 def far(request, site, new_broker, exits):
     far = request.param(site, new_broker, exits)
     site.configure(far.config)
@@ -61,7 +38,18 @@ def peak_mib(process):
     return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def test_all_three_logs_arrive_and_readings_are_as_exported(site, far):
+def test_all_three_logs_arrive_and_awkward_names_stay_whole(site, far):
+    site.configure(far.config, DEVICES + 'offline_after = "1s"')
+    site.run("devices", "set", "freezer", 'name=Walk-in 2, "Bäckerei" a=b\\c')
+    site.run("devices", "set", "fridge", "partnumber=")
+    level = [{"name": "level, in tank", "value": 1e-7, "unit": "m / s"}]
+    site.start().ingest(uplink(), uplink(RETIRED), uplink(FRIDGE, sensors=level))
+    wait_for(lambda: len(far.holds()) == 4 and far.count("alerts") and far.count("dead-letters"))
+    assert far.holds() == identities(site.readings())
+
+
+@pytest.mark.parametrize("far", [FarBroker, FarFile, FarHttp], indirect=True)
+def test_items_are_as_the_commands_show_them(site, far):
     site.configure(far.config, DEVICES + 'offline_after = "1s"')
     site.start().ingest(uplink(), uplink(RETIRED))
     wait_for(lambda: len(far.items()) == 3 and far.items("alerts") and far.items("dead-letters"))
@@ -70,34 +58,58 @@ def test_all_three_logs_arrive_and_readings_are_as_exported(site, far):
     assert far.items("dead-letters") == site.json("dead-letters", "list")
 
 
-def test_nothing_is_lost_to_an_outage_and_a_kill(site, far):
+def test_nothing_is_lost_to_an_outage_and_a_kill_nor_doubled_by_a_restart(site, far):
     far.set_reachable(False)
     site.start().ingest(*uplinks(100))
     site.wait_until("upstreams", "down")
     site.kill()
     assert backlog(site) == 300
-    far.set_reachable(True)
     site.start()
-    wait_for(lambda: len(far.items()) >= 300 and backlog(site) == 0)
-    assert [(each["seq"], each["time"]) for each in far.items()] == [(n + 1, iso(NOON + n // 3)) for n in range(300)]
-
-
-def test_a_clean_restart_sends_nothing_twice(site, far):
-    site.start().ingest(uplink())
-    wait_for(lambda: far.items() and backlog(site) == 0)
+    far.set_reachable(True)
+    wait_for(lambda: backlog(site) == 0)
     site.stop()
     site.start().ingest(uplink(FRIDGE))
-    wait_for(lambda: len(far.items()) >= 6)
-    assert [each["seq"] for each in far.items()] == [1, 2, 3, 4, 5, 6]
+    wait_for(lambda: len(far.holds()) >= 303)
+    assert far.holds() == identities(site.readings())
 
 
-def test_an_upstream_gets_what_was_stored_since_it_appeared_in_the_config(site, far):
+def test_an_upstream_gets_what_is_new_to_it_and_older_history_on_request(site, far):
+    site.configure()
+    site.ingest(uplink(time=NOON - DAY), *uplinks(400))
+    site.configure(far.config)
+    site.ingest(uplink(FRIDGE, NOON + DAY))
+    site.start()
+    wait_for(lambda: len(far.holds()) >= 3)
+    assert {name for _, name, *_ in far.holds()} == {"fridge"}
+    site.run("upstream", "resend", "cloud", "--from", iso(NOON), "--to", iso(NOON + DAY))
+    wait_for(lambda: len(far.holds()) >= 1203)
+    assert far.holds() == identities(site.readings("--from", iso(NOON)))
+
+
+def test_a_resend_waits_for_the_daemon_and_has_no_seq(site, far_broker):
     site.configure()
     site.ingest(uplink())
-    site.configure(far.config)
-    site.ingest(uplink(FRIDGE))
+    site.configure(far_broker.config)
+    site.run("upstream", "resend", "clod", "--from", "2026-01-01", exit_code=1)
+    site.run("upstream", "resend", "cloud", "--from", "1h", exit_code=1)
+    site.run("upstream", "resend", "cloud", "--from", "2026-01-01")
     site.start()
-    assert {each["name"] for each in wait_for(far.items)} == {"fridge"}
+    assert wait_for(far_broker.items) == site.readings()
+
+
+def test_three_sites_with_the_same_names_share_a_broker_and_a_database(site, new_broker, exits):
+    broker, database = FarBroker(site, new_broker, exits), FarInflux(site, new_broker, exits)
+    stored = []
+    for name in ("north", "south", "east"):
+        (site.folder / name).mkdir()
+        gateway = Site(site.folder / name, exits)
+        gateway.configure(broker.config + database.config.replace("cloud", "database"))
+        gateway.config.write_text(gateway.config.read_text().replace('"test"', f'"{name}"'))
+        gateway.start().ingest(*uplinks(50))
+        stored += gateway.readings()
+    wait_for(lambda: len(broker.holds()) >= 450 and len(database.holds()) >= 450)
+    assert broker.holds() == database.holds() == identities(stored)
+    assert [body for topic, body in broker.listener.messages if topic.endswith("status")] == [b"online"] * 3
 
 
 def test_a_broker_that_goes_silent_loses_nothing(site, far_broker):

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gateway.cli import accounts, alerts, csv, dead_letters, demo, devices, query, readings, report, rules, service
+from gateway.cli import accounts, alerts, csv, dead_letters, demo, devices, query, readings, report, rules, service, upstream
 from gateway.cli.context import Session
 from gateway.errors import UserError
 
@@ -58,6 +58,7 @@ for command in (
     alerts.alerts,
     rules.rules,
     csv.csv,
+    upstream.upstream,
     query.query,
     report.report,
     accounts.users,

@@ -14,21 +14,26 @@ from gateway.config.notify import Heartbeat, Notify
 from gateway.config.radio import ConcentratorInput, SerialInput
 from gateway.config.rules import FILTER_TYPES, Alerts, FilterSettings, MetricSettings, Trigger, check_together
 from gateway.config.section import Reader, S, Section, Text
-from gateway.config.upstreams import FileUpstream
+from gateway.config.upstreams import FileUpstream, HttpUpstream, InfluxUpstream
 from gateway.config.web import Web
 from gateway.errors import UserError
 from gateway.model import is_secret as is_secret
 from gateway.times import parse_limit as parse_limit
 
 InputSettings = MqttInput | SerialInput | ConcentratorInput | CsvInput
-UpstreamSettings = MqttUpstream | FileUpstream
+UpstreamSettings = MqttUpstream | FileUpstream | HttpUpstream | InfluxUpstream
 INPUT_TYPES: dict[str, type[InputSettings]] = {
     "mqtt": MqttInput,
     "serial": SerialInput,
     "concentrator": ConcentratorInput,
     "csv": CsvInput,
 }
-UPSTREAM_TYPES: dict[str, type[UpstreamSettings]] = {"mqtt": MqttUpstream, "file": FileUpstream}
+UPSTREAM_TYPES: dict[str, type[UpstreamSettings]] = {
+    "mqtt": MqttUpstream,
+    "file": FileUpstream,
+    "http": HttpUpstream,
+    "influx": InfluxUpstream,
+}
 
 
 class _TopLevel(Section, frozen=True, kw_only=True):

@@ -1,10 +1,51 @@
 """Upstreams other than brokers."""
 
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from gateway.config.section import Section, Text
+from gateway.config.server import Server
+from gateway.model import is_secret
 
 
 class FileUpstream(Section, frozen=True, kw_only=True):
     name: Text = "file"
     path: Path
+
+
+class _HttpServer(Server, frozen=True, kw_only=True):
+    PORTS = {"http": 80, "https": 443}
+
+    token: str | None = None
+    token_file: Path | None = None
+    batch: Annotated[int, Meta(ge=1, le=1000)] = 1000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.token is not None and self.token_file:
+            raise ValueError("token: give this or token_file, not both")
+        if (self.token or self.token_file) and self.user:
+            raise ValueError("token: give this or a username, not both")
+
+
+class HttpUpstream(_HttpServer, frozen=True, kw_only=True):
+    name: Text = "http"
+    token_header: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+\Z")] | None = None
+
+
+class InfluxUpstream(_HttpServer, frozen=True, kw_only=True):
+    name: Text = "influx"
+    database: Text | None = None
+    bucket: Text | None = None
+    org: Text | None = None
+    tags: tuple[Text, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.database and self.bucket:
+            raise ValueError("database: this is for InfluxDB 1, and bucket for InfluxDB 2; give one")
+        for column in self.tags:
+            if is_secret(column) or not column.isidentifier() or column in ("time", "value", "sensor"):
+                raise ValueError(f"tags: {column!r} cannot be one; name a device column that is no secret")

@@ -40,17 +40,17 @@ def decibels(value: Any) -> float | None:
     return number if -1000 < number < 1000 else None
 
 
-def time(value: Any) -> int | None:
-    """RFC 3339, or seconds since the epoch."""
+def time(value: Any, per_second: int = 1) -> int | None:
+    """RFC 3339, or a count since the epoch."""
     if value is None or value == "":
         return None
     try:
         is_text = isinstance(value, str) and not value.replace(".", "", 1).isdecimal()
-        millis = parse_iso(value) if is_text else round(float(value) * 1e6) // 1000
+        millis = parse_iso(value) if is_text else round(float(value) * (1e6 / per_second)) // 1000
     except (TypeError, ValueError, OverflowError):
         millis = -1
     if not 0 <= millis < END_OF_TIME:
-        raise ValueError("the time is neither RFC 3339 nor seconds since 1970")
+        raise ValueError("the time is neither RFC 3339 nor a count since 1970")
     return millis
 
 

@@ -1,13 +1,17 @@
 """The JSON that network servers and feeds send. Fields are read from fixed paths, never searched for."""
 
+from base64 import b64decode
 from collections.abc import Callable
 from typing import Any
+
+import orjson
 
 from gateway.envelopes import fields
 from gateway.errors import Rejection
 from gateway.model import Uplink
 
 Json = dict[str, Any]
+_AWS_NO_PORT = 225
 
 
 def _campus(message: Json) -> Uplink | None:
@@ -55,24 +59,128 @@ def _chirpstack_4(message: Json) -> Uplink | None:
     )
 
 
+def _chirpstack_3(message: Json) -> Uplink | None:
+    if "data" not in message:
+        return None
+    eui, receivers = message["devEUI"], message.get("rxInfo") or []
+    decoded = message.get("objectJSON")
+    return Uplink(
+        fields.deviceid(b64decode(eui).hex() if len(eui) == 12 else eui),  # hex is valid base64 too
+        fields.port(message.get("fPort", 0)),
+        fields.from_base64(message["data"]),
+        fields.counter(message.get("fCnt", 0)),
+        fields.time(message.get("publishedAt") or next(filter(None, (each.get("time") for each in receivers)), None)),
+        *_strongest(receivers, snr="loRaSNR"),
+        orjson.loads(decoded) if decoded else message.get("object"),
+    )
+
+
+def _helium(message: Json) -> Uplink | None:
+    if message.get("type", "uplink") != "uplink":
+        return None
+    return Uplink(
+        fields.deviceid(message.get("dev_eui")),
+        fields.port(message.get("port")),
+        fields.from_base64(message.get("payload")),
+        fields.counter(message.get("fcnt")),
+        fields.time(message.get("reported_at"), per_second=1000),
+        *_strongest(message["hotspots"]),
+        (message.get("decoded") or {}).get("payload"),
+    )
+
+
+def _loriot(message: Json) -> Uplink | None:
+    if message["cmd"] not in ("rx", "gw"):  # both come for one uplink, and the second is a repeat
+        return None
+    return Uplink(
+        fields.deviceid(message.get("EUI")),
+        fields.port(message.get("port")),
+        fields.from_hex(message.get("data")),
+        fields.counter(message.get("fcnt")),
+        fields.time(message.get("ts"), per_second=1000),
+        *_strongest(message.get("gws") or [message]),
+    )
+
+
+def _aws(message: Json) -> Uplink | None:
+    radio = message["WirelessMetadata"].get("LoRaWAN")
+    if not radio:
+        return None
+    port = fields.port(radio.get("FPort", radio.get("Fport")))
+    return Uplink(
+        fields.deviceid(radio.get("DevEui")),
+        0 if port == _AWS_NO_PORT else port,
+        fields.from_base64(message.get("PayloadData")),
+        fields.counter(radio.get("FCnt")),
+        fields.time(radio.get("Timestamp")),
+        *_strongest(radio.get("Gateways"), "Rssi", "Snr"),
+    )
+
+
+def _thingpark(message: Json) -> Uplink | None:
+    uplink = message["DevEUI_uplink"]
+    return Uplink(
+        fields.deviceid(uplink.get("DevEUI")),
+        fields.port(uplink.get("FPort")),
+        None if "AppSKey" in uplink else fields.from_hex(uplink.get("payload_hex")),  # with it, it is ciphertext
+        fields.counter(uplink.get("FCntUp")),
+        fields.time(uplink.get("Time")),
+        *_strongest([uplink], "LrrRSSI", "LrrSNR"),
+        uplink.get("payload"),
+    )
+
+
+def _everynet(message: Json) -> Uplink | None:
+    if message.get("type") != "uplink":
+        return None
+    params = message.get("params") or {}
+    return Uplink(
+        fields.deviceid(message["meta"].get("device")),
+        fields.port(params.get("port")),
+        fields.from_base64(params.get("payload")),
+        fields.counter(params.get("counter_up")),
+        fields.time(params.get("rx_time")),
+        *_strongest([(params.get("radio") or {}).get("hardware") or {}]),
+    )
+
+
+def _no_uplink(_message: Json) -> None:
+    return None
+
+
 def _unwrapped(field: Any) -> Any:
     return field.get("value") if isinstance(field, dict) else field
 
 
-def _strongest(receivers: list[Json] | None) -> tuple[float | None, float | None]:
+def _strongest(receivers: list[Json] | None, rssi: str = "rssi", snr: str = "snr") -> tuple[float | None, float | None]:
     """RSSI and SNR of the best receiver. Protobuf's JSON leaves out an SNR of zero."""
-    heard = [(rssi, each) for each in receivers or () if (rssi := fields.decibels(each.get("rssi"))) is not None]
+    heard = [(level, each) for each in receivers or () if (level := fields.decibels(each.get(rssi))) is not None]
     if not heard:
         return None, None
-    rssi, best = max(heard, key=lambda pair: pair[0])
-    return rssi, fields.decibels(best.get("snr", 0))
+    level, best = max(heard, key=lambda pair: pair[0])
+    return level, fields.decibels(best.get(snr, 0))
 
 
-# Each format is known by a key that no other has.
+# Each format is known by the first of these keys that it has.
 _FORMATS: dict[str, Callable[[Json], Uplink | None]] = {
     "device_eui": _campus,
     "end_device_ids": _things_stack,
     "deviceInfo": _chirpstack_4,
+    "devEUI": _chirpstack_3,
+    "hotspots": _helium,
+    "cmd": _loriot,
+    "WirelessMetadata": _aws,
+    "DevEUI_uplink": _thingpark,
+    "meta": _everynet,
+    "DevEUI_downlink_Sent": _no_uplink,  # ThingPark's other reports
+    "DevEUI_downlink_Rejected": _no_uplink,
+    "DevEUI_multicast_summary": _no_uplink,
+    "DevEUI_location": _no_uplink,
+    "DevEUI_notification": _no_uplink,
+    "app_eui": _no_uplink,  # Helium's acknowledgements
+    "eventType": _no_uplink,  # AWS's joins and status
+    "downlinks": _no_uplink,  # commands to The Things Stack and ChirpStack, ours among them
+    "devEui": _no_uplink,
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
-from gateway import mqtt
+from gateway import mqtt, tls
 from gateway.config.mqtt import MqttInput
 from gateway.inputs import Input
 from gateway.model import Health, Message
@@ -19,7 +19,7 @@ _QOS_0 = "the feed arrives at QoS 0, which no broker queues: what is sent while 
 class MqttFeed(Input):
     def __init__(self, name: str, settings: MqttInput, runtime: Runtime) -> None:
         super().__init__(name, runtime)
-        mqtt.check(settings)
+        tls.check(settings)
         self._settings = settings
         self._arrived: list[MQTTMessage] = []
         self._granted: list[ReasonCode] = []

@@ -4,18 +4,20 @@ import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import orjson
 from paho.mqtt.client import Client
 from paho.mqtt.reasoncodes import ReasonCode
 
-from gateway import mqtt
+from gateway import mqtt, tls
 from gateway.clock import Clock
 from gateway.config.mqtt import PLACEHOLDER, MqttUpstream
-from gateway.delivery import Refused, TryAgain, Upstream
+from gateway.delivery import Denied, Refused, TryAgain, Upstream
 from gateway.model import Item, Log
-from gateway.store import Store
+from gateway.runtime import Runtime
+from gateway.upstreams.home_assistant import HomeAssistant
 
 _PACKED_BYTES = 120_000  # under AWS IoT Core's 128 kB, the lowest limit among common brokers
 _IN_FLIGHT = 20
@@ -31,21 +33,30 @@ def topic_level(value: object) -> str:
 
 
 class MqttPublisher(Upstream):
-    def __init__(self, settings: MqttUpstream, store: Store, clock: Clock) -> None:
-        super().__init__(settings.name, store, clock)
-        mqtt.check(settings)
+    def __init__(self, settings: MqttUpstream, runtime: Runtime) -> None:
+        store = runtime.store
+        super().__init__(settings.name, store, runtime.clock)
+        tls.check(settings)
         self._settings = settings
         self._prefix = settings.prefix.replace("{site}", topic_level(store.site))
         self._topic = (settings.topic or f"{settings.prefix}/readings").replace("{site}", topic_level(store.site))
         self._is_template = set(PLACEHOLDER.findall(settings.topic or "")) - {"site"} != set()
+        self._home_assistant = HomeAssistant(runtime, settings.discovery_prefix.replace("{site}", topic_level(store.site)), self._prefix)
         self._patience_s = mqtt.ANSWER_WITHIN_S
         self._announce_after_s, self._status_mid = 0, 0
         self._sending: Log = "readings"
         self._acknowledged = asyncio.Event()
         self._unanswered: set[int] = set()
-        self._failures: list[ReasonCode] = []
+        self._failures: list[Refused | TryAgain] = []
 
     async def connect_and_serve(self) -> None:
+        try:
+            await self._serve()
+        except PermissionError as error:
+            self.note_denial(str(error))
+            raise
+
+    async def _serve(self) -> None:
         client_id = mqtt.client_id(self._settings, self._store.installation, f"upstream {self.name}")
         protocol = mqtt.V5 if self._settings.protocol == "5" else mqtt.V3
         self._unanswered = set()
@@ -53,7 +64,13 @@ class MqttPublisher(Upstream):
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._read())
-                    tasks.create_task(self._announce())
+                    ready = asyncio.Event()
+                    if self._settings.home_assistant:
+                        retain = partial(self._connection.client.publish, retain=True)
+                        tasks.create_task(self._home_assistant.mirror(retain, ready))
+                    else:
+                        ready.set()
+                    tasks.create_task(self._announce(ready))
                     tasks.create_task(self.deliver())
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
@@ -63,8 +80,9 @@ class MqttPublisher(Upstream):
         client.max_inflight_messages = 0  # `send` keeps the window, since paho ignores the broker's
         client.on_publish = self._on_publish
 
-    async def _announce(self) -> None:
+    async def _announce(self, ready: asyncio.Event) -> None:
         """A broker may hang up on a status that it does not allow, so each failure puts the next try off."""
+        await ready.wait()  # or Home Assistant would show the values from before the outage as current
         if self._announce_after_s:
             await asyncio.sleep(self._announce_after_s)
         self._announce_after_s = min(4 * self._announce_after_s or 5, 3600)
@@ -79,8 +97,10 @@ class MqttPublisher(Upstream):
             self._unanswered.remove(mid)
             self._acknowledged.set()
             if code.is_failure:
-                self._failures.append(code)
-                self.note_refusal(self._sending, str(code))  # a hang-up may come before `send` can say so
+                kind = Refused if code.value in _FINAL_CODES else Denied if code.value in mqtt.DENIALS else TryAgain
+                self._failures.append(failure := kind(str(code)))
+                if isinstance(failure, TryAgain):
+                    self.note_refusal(self._sending, failure)  # a hang-up may come before `send` can say so
         elif mid == self._status_mid and not code.is_failure:
             self._announce_after_s = 0
 
@@ -100,8 +120,7 @@ class MqttPublisher(Upstream):
             self._unanswered.add(self._connection.client.publish(topic, payload, qos=1).mid)
         await self._until_unanswered(0)
         if self._failures:
-            code = self._failures[0]
-            raise (Refused if code.value in _FINAL_CODES else TryAgain)(str(code))
+            raise self._failures[0]
 
     async def _until_unanswered(self, most: int) -> None:
         while len(self._unanswered) > most:
