@@ -2,12 +2,12 @@
 
 import structlog
 
-from gateway import device_file
+from gateway import device_file, vendor_codecs
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.config.mqtt import PLACEHOLDER, MqttUpstream
 from gateway.delivery import create_cursors
-from gateway.errors import StorageError, UserError
+from gateway.errors import Rejection, StorageError, UserError
 from gateway.store import Store
 from gateway.tables.device_columns import SPELLINGS
 
@@ -41,6 +41,16 @@ def _sync(store: Store, config: Config, clock: Clock) -> None:
         if isinstance(error, StorageError) or not device_file.was_ever_applied(store):
             raise
         log.warning(f"the device table stays as it was: {error}")
+
+
+def check_codecs(store: Store, config: Config) -> None:
+    """Finds a JavaScript codec that cannot be read. The daemon keeps such a device's uplinks as dead letters."""
+    partnumbers = {device.columns.get("partnumber", config.devices.partnumber) for device in store.devices.all()}
+    for partnumber in filter(vendor_codecs.is_script, partnumbers):
+        try:
+            vendor_codecs.source(config.path.parent / str(partnumber))
+        except Rejection as rejection:
+            raise UserError(f"partnumber: {rejection.detail}") from None
 
 
 def check_topics(store: Store, config: Config) -> None:

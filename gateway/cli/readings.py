@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import cast
@@ -40,12 +41,14 @@ def decode(payload: tuple[str, ...], model: str, port: int, as_json: bool) -> No
     """Show one payload's readings."""
     from datetime import UTC
 
+    from gateway import vendor_codecs
     from gateway.codecs import decoder_for
     from gateway.model import Item, bare_hex, flag_names
     from gateway.times import SECOND, utc_text
 
-    if not (decoder := decoder_for(model)):
-        raise UserError(f"--model: there is no decoder for {model!r}; use lht65, lht65n or lht65s")
+    decoder = partial(vendor_codecs.decode, Path(model)) if vendor_codecs.is_script(model) else decoder_for(model)
+    if not decoder:
+        raise UserError(f"--model: there is no decoder for {model!r}; use lht65, lht65n, lht65s or a .js file")
     try:
         decoded = decoder(bytes.fromhex(bare_hex("".join(payload))), port)
     except ValueError:

@@ -14,7 +14,7 @@ Decoder = Callable[[bytes, int], Decoded]
 @lru_cache(maxsize=256)
 def decoder_for(partnumber: str | None) -> Decoder | None:
     match = re.match(r"(?:dragino)?lht65([ns]?)(.*)", re.sub(r"[\W_]", "", (partnumber or "").lower()))
-    if not match or "vib" in match[2]:  # the LHT65N-VIB has another layout
+    if not match or "vib" in match[2] or match[2].endswith("js"):  # the LHT65N-VIB has another layout
         return None
     return partial(lht65.decode, resends=bool(match[1]))
 

@@ -26,6 +26,7 @@ class Broker(Server, frozen=True, kw_only=True):
 class MqttInput(Broker, frozen=True, kw_only=True):
     name: Text | None = None
     topics: Annotated[tuple[Text, ...], Meta(min_length=1)]
+    backfill: bool = False  # public networks ration downlinks
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,6 +9,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from gateway import mqtt, tls
 from gateway.config.mqtt import MqttInput
 from gateway.inputs import Input
+from gateway.inputs.courier import Courier
 from gateway.model import Health, Message
 from gateway.runtime import Runtime
 
@@ -20,10 +21,15 @@ class MqttFeed(Input):
     def __init__(self, name: str, settings: MqttInput, runtime: Runtime) -> None:
         super().__init__(name, runtime)
         tls.check(settings)
-        self._settings = settings
+        self._settings, self._courier = settings, Courier(name, settings, runtime)
         self._arrived: list[MQTTMessage] = []
         self._granted: list[ReasonCode] = []
         self._saw_qos_0 = False
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(super().run())
+            tasks.create_task(self._courier.run())
 
     async def connect_and_serve(self) -> None:
         self._arrived, self._granted = [], []  # an acknowledgement is good only on its own connection
@@ -76,7 +82,14 @@ class MqttFeed(Input):
         if not arrived:
             return
         now = self._clock.now()
-        await self._runtime.commit([Message(self.name, bytes(each.payload), now, each.retain) for each in arrived])
+        messages = [Message(self.name, bytes(each.payload), now, each.retain) for each in arrived]
+
+        def take() -> None:
+            self._runtime.intake.take(messages)
+            for packet, message in zip(arrived, messages, strict=True):
+                self._courier.note(_topic(packet), message.body)
+
+        await self._runtime.write(take)
         for message in arrived:
             client.ack(message.mid, message.qos)
             self._saw_qos_0 |= not message.qos and not message.retain
@@ -88,3 +101,10 @@ class MqttFeed(Input):
         else:
             lossy = self._saw_qos_0 or any(code.value == 0 for code in self._granted)
             self.report(Health(True, _QOS_0 if lossy else ""))
+
+
+def _topic(packet: MQTTMessage) -> str:
+    try:
+        return packet.topic
+    except UnicodeError:
+        return ""

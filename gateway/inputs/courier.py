@@ -1,0 +1,135 @@
+"""Hands the downlink queue and back-fill's requests to the network server that an MQTT input hears.
+
+It has a connection of its own, since a broker that does not allow a command may hang up, and the feed must go on.
+"""
+
+import asyncio
+from contextlib import suppress
+from functools import lru_cache
+
+import structlog
+from msgspec import Struct
+
+from gateway import envelopes, mqtt
+from gateway.config.mqtt import MqttInput
+from gateway.envelopes import commands
+from gateway.errors import Rejection, UserError
+from gateway.radio import backfill, downlinks
+from gateway.runtime import Runtime
+from gateway.store.radio import Downlink, Ledger, Route
+from gateway.times import DAY, MINUTE
+from gateway.worker import Backoff, in_words
+
+REQUESTS_PER_DAY = 10  # The Things Network's fair use, for each device
+_USUAL_INTERVAL = 20 * MINUTE
+_takes_commands = lru_cache(maxsize=20_000)(commands.takes_commands)
+
+
+class Courier:
+    def __init__(self, name: str, settings: MqttInput, runtime: Runtime) -> None:
+        self._name, self._settings, self._runtime, self._store = name, settings, runtime, runtime.store
+        self._senders: dict[str, str] = {}  # by topic
+        self._due: set[str] = set()
+        self._look_at_all = True
+        self._news = asyncio.Event()
+
+    def note(self, topic: str, body: bytes) -> None:
+        """In the commit of each uplink. Remembers the way back to its sender."""
+        if not _takes_commands(topic) or not (deviceid := self._sender(topic, body)):
+            return
+        radio = self._store.radio
+        if (route := radio.routes.get(deviceid)) is None or route.topic != topic:
+            radio.routes.put(deviceid, Route(topic))
+        if downlinks.waiting(self._store, deviceid) or (self._settings.backfill and self._ledger(deviceid).gaps):
+            self._due.add(deviceid)
+            self._news.set()
+
+    async def run(self) -> None:
+        backoff, on_stale = Backoff(longest_s=300), self._store.database.on_stale
+        on_stale.append(self._on_foreign_commit)
+        try:
+            while True:
+                self._news.clear()
+                try:
+                    await self._hand_over()
+                except (OSError, UserError) as error:
+                    structlog.get_logger().warning("a downlink has to wait", input=self._name, detail=in_words(error))
+                    await asyncio.sleep(backoff.next_s())
+                else:
+                    backoff.reset()
+                    await asyncio.sleep(0.2)  # an import commits often, and each look reads every queue
+                    await self._news.wait()
+        finally:
+            on_stale.remove(self._on_foreign_commit)
+
+    def _on_foreign_commit(self) -> None:
+        self._look_at_all = True
+        self._senders.clear()
+        self._news.set()
+
+    def _sender(self, topic: str, body: bytes) -> str | None:
+        if topic not in self._senders:
+            with suppress(Rejection):
+                deviceid = getattr(envelopes.identify(body), "deviceid", "")
+                if self._store.devices.holding(deviceid):
+                    self._senders[topic] = deviceid
+        return self._senders.get(topic)
+
+    def _ledger(self, deviceid: str) -> Ledger:
+        return self._store.radio.ledgers.get(deviceid) or Ledger()
+
+    async def _hand_over(self) -> None:
+        if self._look_at_all:
+            self._due |= {deviceid for deviceid, queue in self._store.radio.downlinks.all().items() if queue}
+            self._look_at_all = False
+        for deviceid in list(self._due):
+            while parcel := self._next_for(deviceid):
+                await self._publish(parcel)
+                await self._runtime.write(parcel.mark_sent)
+            self._due.discard(deviceid)
+
+    def _next_for(self, deviceid: str) -> "_Parcel | None":
+        store, now = self._store, self._runtime.clock.now()
+        route, link = store.radio.routes.get(deviceid), store.links.get(deviceid)
+        if not route or not link or link.input != self._name:
+            return None
+        if queue := downlinks.waiting(store, deviceid):
+            return _Parcel(self._runtime, deviceid, route, queue[0])
+        ledger = self._ledger(deviceid)
+        # The server holds a request until the next uplink, so its answer comes only after that one.
+        is_early = (ledger.live or 0) - route.asked_after < 1.5 * (ledger.interval or _USUAL_INTERVAL)
+        is_spent = sum(time > now - DAY for time in ledger.requests) >= REQUESTS_PER_DAY
+        if not self._settings.backfill or is_early or is_spent:
+            return None
+        request = backfill.request(store, deviceid, now, knows_time=False)
+        return request and _Parcel(self._runtime, deviceid, route, request)
+
+    async def _publish(self, parcel: "_Parcel") -> None:
+        downlink, taken = parcel.downlink, list[object]()
+        command = commands.command(parcel.route.topic, downlink.payload, downlink.port, confirmed=downlink.confirmed)
+        client_id = mqtt.client_id(self._settings, self._store.installation, f"courier {self._name}")
+        client_id += "-down" * bool(self._settings.client_id)
+        async with mqtt.connect(self._settings, client_id, mqtt.V3, lambda _: None) as connection:
+            connection.client.on_unsubscribe = lambda *_: taken.append(True)
+            connection.client.publish(command.topic, command.body, command.qos)
+            connection.client.unsubscribe(parcel.route.topic)  # its answer stands in for the one that QoS 0 lacks
+            await connection.read_until(lambda: taken)
+            connection.client.disconnect()
+
+
+class _Parcel(Struct):
+    runtime: Runtime
+    deviceid: str
+    route: Route
+    downlink: Downlink
+
+    def mark_sent(self) -> None:
+        """From here on, retries are the network server's."""
+        store, now, deviceid = self.runtime.store, self.runtime.clock.now(), self.deviceid
+        if self.downlink.queued is None:
+            backfill.note_request(store, deviceid, now)
+            ledger = store.radio.ledgers.get(deviceid)
+            store.radio.routes.put(deviceid, Route(self.route.topic, (ledger and ledger.live) or 0))
+        elif downlinks.waiting(store, deviceid)[:1] == [self.downlink]:
+            downlinks.mark_sent(store, deviceid, self.downlink, now)
+            downlinks.mark_answered(store, deviceid, now, acknowledged=True)
