@@ -18,7 +18,10 @@ class Home:
         configs = [(topic, json.loads(body)) for topic, body in retained.items() if topic.endswith("/config") and body]
         for topic, _ in configs:
             assert re.fullmatch(r"homeassistant/(binary_)?sensor/[\w-]+/[\w-]+/config", topic, re.ASCII)
-        return {(each["device"]["name"], each["name"]): each | {"state": retained[each["state_topic"]].decode()} for _, each in configs}
+        return {
+            (each["device"]["name"], each["name"]): each | {"state": retained[each["state_topic"]].decode()}
+            for _, each in configs
+        }
 
     def state(self, *entity):
         return self.entities().get(entity, {}).get("state")

@@ -66,7 +66,10 @@ def test_the_webhook_answers_only_once_the_message_is_stored(site):
     with closing(sqlite3.connect(site.folder / "rimegate.db")) as blocker:
         blocker.execute("BEGIN IMMEDIATE")
         assert server.ask("POST", "/api/uplinks", hook, json=UPLINKS["aws"]).status_code == 503
-    assert server.ask("POST", "/api/uplinks?event=up", hook, json=list(UPLINKS.values())).json() == {"stored": 1, "repeat": 5}
+    assert server.ask("POST", "/api/uplinks?event=up", hook, json=list(UPLINKS.values())).json() == {
+        "stored": 1,
+        "repeat": 5,
+    }
     site.kill()
     assert site.values() == [3.39]
 
@@ -74,7 +77,14 @@ def test_the_webhook_answers_only_once_the_message_is_stored(site):
 def test_the_webhook_refuses_what_it_should(site):
     server = Server(site)
     cafe = bearer(server.token("cafe", "--role", "ingest", "--source", "cafe"))
-    asked = [("", uplink(FRIDGE)), ("", uplink()), ("", "hello"), ("?event=join", "x"), ("", "x" * 2**21), ("", "x\n" * 2000)]
+    asked = [
+        ("", uplink(FRIDGE)),
+        ("", uplink()),
+        ("", "hello"),
+        ("?event=join", "x"),
+        ("", "x" * 2**21),
+        ("", "x\n" * 2000),
+    ]
     statuses = [server.ask("POST", f"/api/uplinks{query}", cafe, data=body).status_code for query, body in asked]
     assert statuses == [200, 403, 400, 200, 413, 413]
     assert {each["name"] for each in site.readings()} == {"fridge"}
@@ -127,7 +137,11 @@ class Network:
         wait_for(lambda: self.site.json("status")["readings"] > stored)
 
     def downlinks(self):
-        return [self.kind.unwrap(json.loads(body)) for topic, body in list(self.listener.messages) if topic == self.kind.down]
+        return [
+            self.kind.unwrap(json.loads(body))
+            for topic, body in list(self.listener.messages)
+            if topic == self.kind.down
+        ]
 
 
 @pytest.mark.parametrize("kind", [ThingsStack, ChirpStack])

@@ -8,7 +8,20 @@ from typing import Any
 
 import click
 
-from gateway.cli import accounts, alerts, csv, dead_letters, demo, devices, query, readings, report, rules, service, upstream
+from gateway.cli import (
+    accounts,
+    alerts,
+    csv,
+    dead_letters,
+    demo,
+    devices,
+    query,
+    readings,
+    report,
+    rules,
+    service,
+    upstream,
+)
 from gateway.cli.context import Session
 from gateway.errors import UserError
 

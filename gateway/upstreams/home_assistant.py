@@ -120,7 +120,10 @@ class HomeAssistant:
         topic = f"{self._prefix}/home-assistant/{owner}/binary_sensor/{name}/alerts"
         details = {"device_class": "problem", "json_attributes_topic": topic}
         yield from self._entity("binary_sensor", owner, name, about, details, b"ON" if alerts else b"OFF")
-        yield topic, orjson.dumps({"rules": [each.rule for each in alerts], "messages": [each.message for each in alerts]})
+        yield (
+            topic,
+            orjson.dumps({"rules": [each.rule for each in alerts], "messages": [each.message for each in alerts]}),
+        )
 
     def _entity(self, component: str, owner: str, name: str, about: Item, details: Item, state: bytes) -> Messages:
         object_id, topic = f"{owner}_{slug(name)}", f"{self._prefix}/home-assistant/{owner}/{component}/{slug(name)}"

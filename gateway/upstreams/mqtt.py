@@ -12,7 +12,6 @@ from paho.mqtt.client import Client
 from paho.mqtt.reasoncodes import ReasonCode
 
 from gateway import mqtt, tls
-from gateway.clock import Clock
 from gateway.config.mqtt import PLACEHOLDER, MqttUpstream
 from gateway.delivery import Denied, Refused, TryAgain, Upstream
 from gateway.model import Item, Log
@@ -41,7 +40,9 @@ class MqttPublisher(Upstream):
         self._prefix = settings.prefix.replace("{site}", topic_level(store.site))
         self._topic = (settings.topic or f"{settings.prefix}/readings").replace("{site}", topic_level(store.site))
         self._is_template = set(PLACEHOLDER.findall(settings.topic or "")) - {"site"} != set()
-        self._home_assistant = HomeAssistant(runtime, settings.discovery_prefix.replace("{site}", topic_level(store.site)), self._prefix)
+        self._home_assistant = HomeAssistant(
+            runtime, settings.discovery_prefix.replace("{site}", topic_level(store.site)), self._prefix
+        )
         self._patience_s = mqtt.ANSWER_WITHIN_S
         self._announce_after_s, self._status_mid = 0, 0
         self._sending: Log = "readings"
