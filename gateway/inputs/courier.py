@@ -102,7 +102,7 @@ class Courier:
         if not self._settings.backfill or is_early or is_spent:
             return None
         request = backfill.request(store, deviceid, now, knows_time=False)
-        return request and _Parcel(self._runtime, deviceid, route, request)
+        return _Parcel(self._runtime, deviceid, route, request) if request else None
 
     async def _publish(self, parcel: "_Parcel") -> None:
         downlink, taken = parcel.downlink, list[object]()

@@ -1,8 +1,8 @@
 """GET /metrics: the gateway's health for Prometheus. Readings are for an upstream to carry."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from starlette.responses import Response
 
@@ -14,7 +14,7 @@ from gateway.web.route import Call, Refusal, Route
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
-_Figure = tuple[str, str, tuple[str, ...], dict[tuple[str, ...], float]]
+_Figure = tuple[str, str, tuple[str, ...], Mapping[Any, float]]
 """Its name, its help, its labels, and its values by those."""
 
 
@@ -38,7 +38,7 @@ def _figures(store: Store, config: Config, can_store: bool) -> Iterator[_Figure]
     yield "input_up", "Whether the input can hear.", ("input",), _ups(inputs)
     yield "upstream_up", "Whether the upstream takes data.", ("upstream",), _ups(upstreams)
     yield "upstream_backlog", "Items that wait for the upstream.", ("upstream", "log"), backlogs
-    yield "messages_total", "Messages, by what became of them.", ("input", "outcome"), dict(messages)
+    yield "messages_total", "Messages, by what became of them.", ("input", "outcome"), messages
     yield "readings_total", "Readings stored.", (), {(): report["readings"]}
     yield "dead_letters", "Dead letters kept.", (), {(): report["dead_letters"]}
     yield "devices", "Rows in the device table.", (), {(): report["devices"]}
