@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from gateway import codecs, envelopes, repeats
+from gateway import codecs, envelopes, repeats, vendor_codecs
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.errors import Rejection
@@ -113,7 +113,7 @@ class Intake:
         try:
             _check(uplink, message, fitting)
             partnumber = fitting.columns.get("partnumber") or self._config.devices.partnumber
-            decoded = codecs.decode(uplink, partnumber)
+            decoded = self._decode(uplink, partnumber)
             flags = stamp_flags if uplink.time is None else 0
             if backfills and not message.replayed and fitting.until is None and codecs.decoder_for(partnumber):
                 backfill.follow(self._store, fitting.device, uplink, decoded, None if flags else time)
@@ -125,6 +125,11 @@ class Intake:
         if outcome != "repeat" and not ((message.retained or message.replayed) and time > received + CLOCK_TOLERANCE):
             self._note_heard(uplink, decoded, message, min(time, received), link, fitting)
         return outcome
+
+    def _decode(self, uplink: Uplink, partnumber: str | None) -> Decoded:
+        if uplink.payload and uplink.port and partnumber and vendor_codecs.is_script(partnumber):
+            return vendor_codecs.decode(self._config.path.parent / partnumber, uplink.payload, uplink.port)
+        return codecs.decode(uplink, partnumber)
 
     def _record(
         self,

@@ -127,7 +127,7 @@ class _Parcel(Struct):
         """From here on, retries are the network server's."""
         store, now, deviceid = self.runtime.store, self.runtime.clock.now(), self.deviceid
         if self.downlink.queued is None:
-            backfill.note_request(store, deviceid, now)
+            downlinks.mark_sent(store, deviceid, self.downlink, now)
             ledger = store.radio.ledgers.get(deviceid)
             store.radio.routes.put(deviceid, Route(self.route.topic, (ledger and ledger.live) or 0))
         elif downlinks.waiting(store, deviceid)[:1] == [self.downlink]:

@@ -75,11 +75,19 @@ class Ledger(Struct, omit_defaults=True):
     requests: list[int] = []  # their times in the last day
 
 
+class Route(Struct):
+    """The way to a box through a network server."""
+
+    topic: str  # on which its uplinks arrive
+    asked_after: int = 0  # the time of the reading after which back-fill last asked
+
+
 class Radio:
     def __init__(self, db: Database) -> None:
         self._db = db
         self.sessions = States(db, "radio_secrets", "sessions", Sessions)
         self.downlinks = States(db, "device_states", "downlinks", list[Downlink])
+        self.routes = States(db, "device_states", "route", Route)
         self.ledgers = States(db, "device_states", "ledger", Ledger)
 
     def boxes_at(self, address: int) -> list[str]:
