@@ -185,13 +185,8 @@ class Upstream(Worker):
             self._set_alert(REFUSING_ALERT, f"upstream {self.name} refuses every reading ({why}); {advice}")
 
     def _set_alert(self, rule: str, message: str | None) -> None:
-        alerts = self._store.alerts
-        if bool(message) != bool(alert := alerts.find(rule, self.name)):
-            with suppress(StorageError), self._store.transaction():
-                if message:
-                    alerts.open(rule, self.name, self._clock.now(), message)
-                elif alert:
-                    alerts.close(alert, self._clock.now(), "the upstream takes data again")
+        with suppress(StorageError):
+            self._store.alerts.settle(rule, self.name, self._clock.now(), message, "the upstream takes data again")
 
     def _cursor(self) -> Cursor:
         cursor = self._store.cursors.get(self.name)

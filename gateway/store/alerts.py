@@ -156,6 +156,15 @@ class Alerts:
                 current.breach.recovered = recovered
             self.save(current)
 
+    def settle(self, rule: str, about: About, now: int, problem: str | None, outcome: str) -> None:
+        """Keeps an alert open for as long as there is a problem. It writes only when that changes."""
+        if bool(problem) != bool(alert := self.find(rule, about)):
+            with self._db.transaction():
+                if problem:
+                    self.open(rule, about, now, problem)
+                elif alert:
+                    self.close(alert, now, outcome)
+
     def acknowledge(self, id_: int, user: str, now: int, note: str | None = None) -> Alert:
         """Stops its repeats and escalation, and leaves it open. Again, or on a closed one, it adds a note.
 
