@@ -55,7 +55,7 @@ class FarHttp(FarEnd):
 
     def __init__(self, site, new_broker, exits):
         self.answer, self.requests, self._accepted = lambda headers, items: 204, [], []
-        far = self
+        self.reply, far = "", self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
@@ -65,6 +65,7 @@ class FarHttp(FarEnd):
                 self.send_response(status)
                 self.send_header("Location", "/elsewhere")
                 self.end_headers()
+                self.wfile.write(far.reply.encode() * (status != 204))
 
             def log_message(self, *_):
                 pass

@@ -65,6 +65,7 @@ def test_times_in_any_spelling(text):
         {"end_device_ids": {"dev_eui": FREEZER}, "downlink_ack": {"f_port": 2, "frm_payload": "AA=="}},
         {"deviceInfo": {"devEui": FREEZER}, "devAddr": "00189440"},
         [{"seq": 1, "site": "campus", "sensor": "temperature", "value": 3}],
+        [{"site": "campus", "sensor": "temperature", "value": 3}],
         {"site": "campus", "reason": "malformed", "message": "hello"},
     ],
 )
@@ -86,6 +87,7 @@ def carried(values):
 def test_values_that_the_message_carries():
     values = {"air": {"level": "1.50"}, "open": True, "mode": "Normal", "TempC_DS": 327.67, "gone": None}
     assert carried(values) == [("air_level", 1.5, None), ("open", 1, None)]
+    assert carried({"value": 7, "unit": "mm", "battery": 3}) == [("value", 7, None), ("battery", 3, None)]
     sensors = [{"name": "f", "value": 903.1, "scale": 6, "unit": "Hz"}, {"name": "t", "value": 3, "unit": "\\u00b0C"}]
     assert carried(sensors) == [("f", 903_100_000, "Hz"), ("t", 3, "°C")]
 

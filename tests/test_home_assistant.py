@@ -70,3 +70,10 @@ def test_alarms_are_binary_sensors_and_a_removed_device_goes(site, broker, home)
     assert (home.state("Milk fridge", "Alarm"), home.state("rimegate test", "Alarm")) == ("OFF", "OFF")
     site.run("devices", "remove", "fridge")
     wait_for(lambda: not any(name == "Milk fridge" for name, _ in home.entities()))
+
+
+def test_turning_it_off_takes_the_entities_away(site, broker, home):
+    site.start().ingest(uplink(time=ago(5000)))
+    wait_for(lambda: home.state("Walk-in freezer", "Temperature"))
+    site.configure(mqtt_upstream(broker.url))
+    wait_for(lambda: not home.entities(), 15)

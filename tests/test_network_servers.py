@@ -6,12 +6,13 @@ import struct
 import subprocess
 from base64 import b64decode, b64encode
 from contextlib import closing
+from time import time_ns
 
 import pytest
 
 from gateway.envelopes import identify
 from tests.far_ends import BIN
-from tests.harness import FREEZER, FRIDGE, MINUTE, NOON, iso, mqtt_input, payload, uplink, wait_for
+from tests.harness import FREEZER, FRIDGE, MINUTE, NOON, STRANGER, TABLE, iso, mqtt_input, payload, uplink, wait_for
 from tests.web import Server, bearer
 
 HEX, BASE64, TIME = payload(), b64encode(bytes.fromhex(payload())).decode(), iso(NOON)
@@ -34,11 +35,18 @@ EVENTS = [
     {"devEUI": FREEZER, "acknowledged": True, "fCnt": 3},
     {"type": "join", "dev_eui": FREEZER, "app_eui": FREEZER, "hotspots": []},
     {"cmd": "txd", "EUI": FREEZER},
-    {"cmd": "rx", "EUI": FREEZER, "port": 2, "encdata": HEX},
     {"DevEUI_downlink_Sent": {"DevEUI": FREEZER}},
     {"type": "downlink", "meta": {"device": FREEZER}, "params": {"port": 2, "payload": BASE64}},
-    {"type": "uplink", "meta": {"device": FREEZER}, "params": {"port": 2, "encrypted_payload": BASE64}},
 ]
+CIPHERTEXTS = [
+    {"cmd": "rx", "EUI": FREEZER, "port": 2, "encdata": HEX},
+    {"type": "uplink", "meta": {"device": FREEZER}, "params": {"port": 2, "encrypted_payload": BASE64}},
+    {"DevEUI_uplink": {"DevEUI": FREEZER, "FPort": 2, "payload_hex": HEX, "AppSKey": SECRET}},
+    {"deviceInfo": {"devEui": FREEZER}, "fPort": 2, "data": BASE64,
+     "joinServerContext": {"appSKey": {"kekLabel": "a", "aesKey": SECRET}}},
+    {"end_device_ids": {"dev_eui": FREEZER},
+     "uplink_message": {"f_port": 2, "frm_payload": BASE64, "app_s_key": {"encrypted_key": SECRET}}},
+]  # fmt: skip
 
 
 @pytest.mark.parametrize("server", UPLINKS)
@@ -52,11 +60,19 @@ def test_other_events_are_no_readings_and_no_errors(site):
     assert f"{len(EVENTS)} ignored" in site.ingest(*map(json.dumps, EVENTS))
 
 
+@pytest.mark.parametrize("message", CIPHERTEXTS)
+def test_ciphertext_is_a_dead_letter_and_no_sign_of_life(site, message):
+    site.open().take(json.dumps(message))
+    assert site.intake.replay(lambda _: True) == {"rejected": 1}
+    assert (site.readings(), site.reasons(), site.store.links.get(FREEZER).heard) == ([], ["encrypted"], None)
+    assert SECRET not in site.run("dead-letters", "list", "--json").stdout
+
+
 def test_keys_and_secret_urls_are_not_kept(site):
     site.run("devices", "set", "freezer", "active=0")
     thingpark = {"DevEUI_uplink": UPLINKS["thingpark"]["DevEUI_uplink"] | {"AppSKey": SECRET}}
     site.ingest(json.dumps(UPLINKS["helium"]), json.dumps(thingpark))
-    assert site.reasons() == ["inactive"] * 2
+    assert site.reasons() == ["inactive", "encrypted"]
     assert SECRET not in site.run("dead-letters", "list", "--json").stdout
 
 
@@ -173,6 +189,18 @@ def test_a_gap_is_asked_for_once_and_refilled(site, broker, kind):
     wait_for(lambda: len(network.downlinks()) >= 2)
     assert network.downlinks()[1:] == [(1, bytes.fromhex("2601"))]
     assert site.values() == [2, 4, 6, 8, 10, 12, 14]
+
+
+def test_a_new_box_that_takes_over_a_topic_gets_its_commands(site, broker):
+    network = Network(site, broker, ThingsStack)
+    network.send(1, 20)
+    site.table.write_text(TABLE.replace(FREEZER, STRANGER))
+    wait_for(lambda: (site.store.database.refresh(), site.store.devices.holding(STRANGER))[1])  # no command applies it
+    message = json.dumps(network.kind.wrap(1, time_ns() // 10**6, BASE64)).replace(FREEZER, STRANGER)
+    broker.publish(message, topic=network.kind.up)
+    wait_for(lambda: len(site.values()) == 2)
+    site.run("devices", "send", "freezer", "2601")
+    assert wait_for(network.downlinks) == [(1, bytes.fromhex("2601"))]
 
 
 def test_a_broker_that_forbids_commands_still_feeds_us(site, new_broker):

@@ -1,5 +1,6 @@
 import pytest
 
+from gateway import vendor_codecs
 from tests.harness import FRIDGE, NOON, uplink
 
 CODECS = {
@@ -54,6 +55,20 @@ def test_one_uplink_leaves_nothing_for_the_next(site, codec):
     codec.write_text("function Decoder() { globalThis.runs = (globalThis.runs || 0) + 1; return {runs}; }")
     site.ingest(uplink(FRIDGE), uplink(FRIDGE, NOON + 1))
     assert site.values("runs") == [1, 1]
+
+
+def test_a_codec_is_told_the_time(codec):
+    codec.write_text("function decodeUplink(input) { return {data: {at: input.recvTime.getTime()}}; }")
+    assert vendor_codecs.decode(codec, b"1", 2, NOON).samples[0].measurements[0].value == NOON
+
+
+def test_a_codec_that_keeps_hanging_does_not_hold_up_a_backlog(site, codec):
+    codec.write_text("function Decoder() { for (;;); }")
+    site.ingest(*(uplink(FRIDGE, NOON + n) for n in range(12)), uplink())
+    assert ["not tried" in each["detail"] for each in site.json("dead-letters", "list")] == [False] * 10 + [True] * 2
+    codec.write_text(CODECS["decodeUplink"])
+    site.run("dead-letters", "replay")
+    assert len(site.values("level")) == 12
 
 
 def test_check_finds_a_missing_codec(site, codec):

@@ -27,7 +27,7 @@ def measurements(carried: object) -> list[Measurement]:
 def _walk(node: object, path: str, depth: int) -> Iterator[Measurement]:
     if depth > MAX_DEPTH:
         raise Rejection("too-large", f"decoded values may be nested {MAX_DEPTH} deep")
-    if isinstance(node, dict) and "value" in node and ("name" in node or "unit" in node):
+    if isinstance(node, dict) and _is_one_value(node, path):
         unit = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), str(node.get("unit") or ""))
         if (value := _number(node["value"], node.get("scale"))) is not None:
             yield Measurement(str(node.get("name") or path), value, unit or None)
@@ -36,6 +36,12 @@ def _walk(node: object, path: str, depth: int) -> Iterator[Measurement]:
             yield from _walk(child, f"{path}_{key}" if path else str(key), depth + 1)
     elif (value := _number(node, None)) is not None:
         yield Measurement(path, value)
+
+
+def _is_one_value(node: dict[str, object], path: str) -> bool:
+    """At the top, `value` and `unit` may just be two of many members."""
+    is_described = "name" in node or (bool(path) and "unit" in node)
+    return "value" in node and is_described and (bool(path) or node.keys() <= {"name", "value", "unit", "scale"})
 
 
 def _number(value: object, scale: object) -> float | int | None:

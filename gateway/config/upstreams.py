@@ -1,12 +1,13 @@
 """Upstreams other than brokers."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
-from gateway.config.section import Section, Text
+from gateway.config.section import Section, Text, read_secret
 from gateway.config.server import Server
+from gateway.errors import UserError
 from gateway.model import is_secret
 
 
@@ -18,16 +19,34 @@ class FileUpstream(Section, frozen=True, kw_only=True):
 class _HttpServer(Server, frozen=True, kw_only=True):
     PORTS = {"http": 80, "https": 443}
 
+    url: str = ""
+    url_file: Path | None = None
     token: str | None = None
     token_file: Path | None = None
     batch: Annotated[int, Meta(ge=1, le=1000)] = 1000
 
     def __post_init__(self) -> None:
+        if bool(self.url) == bool(self.url_file):
+            raise ValueError("url: give this or url_file, and not both")
+        if self.url_file:
+            return  # `with_url` checks the rest
         super().__post_init__()
         if self.token is not None and self.token_file:
             raise ValueError("token: give this or token_file, not both")
         if (self.token or self.token_file) and self.user:
             raise ValueError("token: give this or a username, not both")
+
+    def with_url(self) -> Self:
+        """These settings, with what `url_file` holds now as their `url`."""
+        if not self.url_file:
+            return self
+        try:
+            url = (read_secret(None, self.url_file) or "").strip()
+            keys = structs.asdict(self)
+            keys.update(url=url or "none", url_file=None)
+            return type(self)(**keys)
+        except ValueError as error:
+            raise UserError(str(error).replace("url:", "url_file:", 1)) from None
 
 
 class HttpUpstream(_HttpServer, frozen=True, kw_only=True):

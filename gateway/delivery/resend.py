@@ -1,8 +1,10 @@
 """Stored history, sent again on request. It goes on after a restart from the last time that was accepted."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
+from gateway.delivery.lane import Window
 from gateway.model import Item
 from gateway.store import Store
 from gateway.store.cursors import Span
@@ -21,23 +23,17 @@ class Resend:
         self._store, self._upstream = store, upstream
         self._span: Span | None = None
         self._readings: Iterator[Item] = iter(())
-        self._window: list[Item] = []
 
-    def window(self, size: int) -> list[Item]:
-        """The same readings until they are `accepted`."""
+    def window(self, size: int) -> Window:
         span = self._store.cursors.resends.get(self._upstream)
         if span != self._span:
-            self._span, self._window = span, []
+            self._span = span
             self._readings = self._store.readings.between(span.start, span.end) if span else iter(())
-        self._window = self._window or list(islice(self._readings, size))
-        if span and not self._window:
+        items = list(islice(self._readings, size))
+        rest = Span(parse_iso(items[-1]["time"]), span.end, span.asked) if span and items else None
+        if span and not items:
             self._move_to(None)
-        return self._window
-
-    def accepted(self) -> None:
-        assert self._span
-        last, self._window = self._window[-1], []
-        self._move_to(Span(parse_iso(last["time"]), self._span.end, self._span.asked))
+        return items, partial(self._move_to, rest)
 
     def _move_to(self, span: Span | None) -> None:
         resends = self._store.cursors.resends

@@ -7,11 +7,13 @@ an upstream may get items twice, but misses none.
 import asyncio
 from abc import abstractmethod
 from contextlib import suppress
+from functools import partial
 
 import orjson
 import structlog
 
 from gateway.clock import Clock
+from gateway.delivery.lane import Lane, Window
 from gateway.delivery.outcomes import Denied, Refused, TryAgain, Unreachable
 from gateway.delivery.resend import Resend
 from gateway.errors import Rejection, StorageError
@@ -19,36 +21,22 @@ from gateway.model import LOGS, Health, Item, Log
 from gateway.store import Store
 from gateway.store.cursors import Cursor
 from gateway.times import parse_iso
-from gateway.worker import Backoff, Worker
+from gateway.worker import Worker
 
 WINDOW = 1000
 DENIED_ALERT, REFUSING_ALERT = "upstream-denied", "upstream-refusing"
 _REFUSALS_IN_A_ROW = 10  # more are hardly the items' fault
 _SAVE_AFTER_S = 0.5  # most cursors ride in the next uplink's commit before then
-_LONGEST_RETRY_S = 10.0
-
-
-class _Hold:
-    """Keeps back a log that was not taken, so that the others get their turn. Some brokers refuse by hanging up."""
-
-    def __init__(self) -> None:
-        self.cause: TryAgain | None = None
-        self.until = 0.0
-        self._backoff: Backoff | None = None
-
-    def restart(self, now: float) -> None:
-        wait_s = self._backoff.next_s() if self._backoff else 0  # once may be chance
-        self.until = now + max(wait_s, self.cause.not_within_s if self.cause else 0)
-        self._backoff = self._backoff or Backoff(_LONGEST_RETRY_S)
 
 
 class Upstream(Worker):
-    def __init__(self, name: str, store: Store, clock: Clock) -> None:
+    def __init__(self, name: str, store: Store, clock: Clock, batch: int = WINDOW) -> None:
+        """`batch` is the most items that `send` takes."""
         super().__init__("upstream", name)
         self._store, self._clock = store, clock
         self._positions: dict[Log, int] = {}
-        self._resend = Resend(store, name)
-        self._holds: dict[Log, _Hold] = {}
+        self._lanes = [Lane(log, partial(self._window, log), batch) for log in LOGS]
+        self._lanes.append(Lane("readings", partial(Resend(store, name).window, WINDOW), batch))
         self._refusals = 0
         self._unsaved_since: float | None = None
         self._news = asyncio.Event()
@@ -78,97 +66,91 @@ class Upstream(Worker):
 
     async def deliver(self) -> None:
         """Runs for as long as the connection does."""
-        loop = asyncio.get_running_loop()
-        for hold in self._holds.values():
-            hold.restart(loop.time())
+        now = asyncio.get_running_loop().time
+        for lane in self._lanes:
+            if lane.batches:  # some brokers refuse by hanging up
+                lane.hold(now())
         while True:
             self._news.clear()
-            self._report_holds()
-            if self._unsaved_since is not None and loop.time() - self._unsaved_since >= _SAVE_AFTER_S:
-                self._unsaved_since = loop.time()
+            self._report_causes()
+            if self._unsaved_since is not None and now() - self._unsaved_since >= _SAVE_AFTER_S:
+                self._unsaved_since = now()
                 self._save()
-            for log in LOGS:
-                is_held = log in self._holds and loop.time() < self._holds[log].until
-                if not is_held and await self._deliver_window(log):
-                    break
+            if ready := next((lane for lane in self._lanes if lane.is_ready(now())), None):
+                await self._attempt(ready)
             else:
-                if not await self._resend_window():
-                    await self._rest()
+                await self._rest()
 
-    def note_refusal(self, log: Log, cause: TryAgain) -> None:
-        self._holds[log].cause = cause
+    def note_refusal(self, cause: TryAgain) -> None:
+        """Of the batch that is being sent."""
+        self._sending.cause = cause
         if isinstance(cause, Denied):
             self.note_denial(str(cause))
 
     def note_denial(self, why: str) -> None:
         self._set_alert(DENIED_ALERT, f"upstream {self.name} does not accept our credentials, so data waits: {why}")
 
-    def _report_holds(self) -> None:
-        causes = {log: hold.cause for log, hold in self._holds.items() if hold.cause}
-        whys = [str(why) if isinstance(why, Unreachable) else f"{log} refused: {why}" for log, why in causes.items()]
+    def _report_causes(self) -> None:
+        causes = [(lane.log, lane.cause) for lane in self._lanes if lane.cause]
+        whys = [str(why) if isinstance(why, Unreachable) else f"{log} refused: {why}" for log, why in causes]
         self.report(Health(not whys, "; ".join(dict.fromkeys(whys))))
 
     async def _rest(self) -> None:
-        deadlines = [hold.until for hold in self._holds.values()]
+        held = [lane for lane in self._lanes if lane.batches]
+        if all(type(lane.cause) is TryAgain for lane in held):  # whatever still waits has another cause
+            self._set_alert(DENIED_ALERT, None)
+        deadlines = [lane.held_until for lane in held]
         if self._unsaved_since is not None:
             deadlines.append(self._unsaved_since + _SAVE_AFTER_S)
-        self._report_holds()
-        if not self._holds:  # everything has been taken
-            self._set_alert(DENIED_ALERT, None)
         with suppress(TimeoutError):
             async with asyncio.timeout_at(min(deadlines, default=None)):
                 await self._news.wait()
 
-    async def _deliver_window(self, log: Log) -> bool:
-        """Whether there was anything to try."""
+    def _window(self, log: Log) -> Window:
         items, position = self._store.logs[log].after(self._positions[log], WINDOW)
-        if items and await self._attempt(log, items):
-            self._positions[log] = position
-            self._unsaved_since = self._unsaved_since or asyncio.get_running_loop().time()
-        elif not items and not (log == "readings" and self._store.cursors.resends.get(self.name)):
-            self._holds.pop(log, None)
-        return bool(items)
+        return items, partial(self._move, log, position)
 
-    async def _resend_window(self) -> bool:
-        hold = self._holds.get("readings")
-        if (hold and asyncio.get_running_loop().time() < hold.until) or not (items := self._resend.window(WINDOW)):
-            return False
-        if await self._attempt("readings", items):
-            self._resend.accepted()
-        return True
+    def _move(self, log: Log, position: int) -> None:
+        self._positions[log] = position
+        self._unsaved_since = self._unsaved_since or asyncio.get_running_loop().time()
 
-    async def _attempt(self, log: Log, items: list[Item]) -> bool:
-        hold = self._holds.setdefault(log, _Hold())  # it stays if the connection ends meanwhile
+    async def _attempt(self, lane: Lane) -> None:
+        self._sending, now = lane, asyncio.get_running_loop().time
         try:
-            await self._send_or_set_aside(log, items)
+            await self._send_or_set_aside(lane)
         except TryAgain as cause:
-            self.note_refusal(log, cause)
-            hold.restart(asyncio.get_running_loop().time())
+            self.note_refusal(cause)
+            lane.hold(now())
             if isinstance(cause, Unreachable):  # all wait as one, so that alerts go first when it is back
-                self._report_holds()
-                await asyncio.sleep(hold.until - asyncio.get_running_loop().time())
-            return False
-        self._holds = {
-            other: hold
-            for other, hold in self._holds.items()
-            if other != log and not isinstance(hold.cause, Unreachable)
-        }
-        return True
+                self._report_causes()
+                await asyncio.sleep(lane.held_until - now())
 
-    async def _send_or_set_aside(self, log: Log, items: list[Item]) -> None:
-        """Halves a refused batch until the item at fault stands alone."""
+    async def _send_or_set_aside(self, lane: Lane) -> None:
+        """A refused batch is halved until the item at fault stands alone."""
+        items = lane.batches[0]
         try:
-            await self.send(log, items)
+            await self.send(lane.log, items)
         except Refused as error:
-            if len(items) == 1:
-                self._set_aside(log, items[0], str(error))
-            else:
-                await self._send_or_set_aside(log, items[: len(items) // 2])
-                await self._send_or_set_aside(log, items[len(items) // 2 :])
+            if len(items) > 1:
+                lane.halve()
+                return
+            if self._refusals == _REFUSALS_IN_A_ROW:
+                await self._check_that_it_takes_any()
+            self._set_aside(lane.log, items[0], str(error))
         else:
-            if log == "readings":
+            if lane.log == "readings":
                 self._refusals = 0
                 self._set_alert(REFUSING_ALERT, None)
+        lane.advance()
+
+    async def _check_that_it_takes_any(self) -> None:
+        """A wrong address must not turn a backlog into dead letters. The newest reading tells that from bad items."""
+        readings = self._store.readings
+        try:
+            await self.send("readings", readings.after(readings.head() - 1, 1)[0][-1:])
+        except Refused as error:
+            raise TryAgain(str(error)) from None
+        self._refusals += 1
 
     def _set_aside(self, log: Log, item: Item, why: str) -> None:
         if log == "dead-letters":
@@ -181,12 +163,12 @@ class Upstream(Worker):
             self._store.dead_letters.add(rejection, orjson.dumps(item), time, self.name)
         self._refusals += log == "readings"
         if self._refusals >= _REFUSALS_IN_A_ROW:
-            advice = "once that is mended, `rimegate upstream resend` sends them again"
-            self._set_alert(REFUSING_ALERT, f"upstream {self.name} refuses every reading ({why}); {advice}")
+            advice = "once that is mended, `rimegate upstream resend` sends the dead letters' readings again"
+            self._set_alert(REFUSING_ALERT, f"upstream {self.name} refuses one reading after another ({why}); {advice}")
 
     def _set_alert(self, rule: str, message: str | None) -> None:
         with suppress(StorageError):
-            self._store.alerts.settle(rule, self.name, self._clock.now(), message, "the upstream takes data again")
+            self._store.alerts.settle(rule, self.name, self._clock.now(), message, "the refusal has ended")
 
     def _cursor(self) -> Cursor:
         cursor = self._store.cursors.get(self.name)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
+from msgspec import structs
 
 from gateway.envelopes import fields
 from gateway.errors import Rejection
@@ -34,7 +35,7 @@ def _things_stack(message: Json) -> Uplink | None:
     if (uplink := message.get("uplink_message")) is None:
         return None
     ids = message["end_device_ids"]
-    return Uplink(
+    found = Uplink(
         fields.deviceid(ids.get("dev_eui") or ids.get("device_id")),  # an ABP device may have no EUI
         fields.port(uplink.get("f_port", 0)),
         fields.from_base64(uplink.get("frm_payload")),
@@ -43,12 +44,13 @@ def _things_stack(message: Json) -> Uplink | None:
         *_strongest(uplink.get("rx_metadata")),
         uplink.get("decoded_payload"),
     )
+    return _sealed(found) if uplink.get("app_s_key") and found.payload else found
 
 
 def _chirpstack_4(message: Json) -> Uplink | None:
     if "data" not in message and "rxInfo" not in message:
         return None
-    return Uplink(
+    found = Uplink(
         fields.deviceid(message["deviceInfo"].get("devEui")),
         fields.port(message.get("fPort", 0)),
         fields.from_base64(message.get("data")),
@@ -57,6 +59,7 @@ def _chirpstack_4(message: Json) -> Uplink | None:
         *_strongest(message.get("rxInfo")),
         message.get("object"),
     )
+    return _sealed(found) if message.get("joinServerContext") and found.payload else found
 
 
 def _chirpstack_3(message: Json) -> Uplink | None:
@@ -92,7 +95,7 @@ def _helium(message: Json) -> Uplink | None:
 def _loriot(message: Json) -> Uplink | None:
     if message["cmd"] not in ("rx", "gw"):  # both come for one uplink, and the second is a repeat
         return None
-    return Uplink(
+    found = Uplink(
         fields.deviceid(message.get("EUI")),
         fields.port(message.get("port")),
         fields.from_hex(message.get("data")),
@@ -100,6 +103,7 @@ def _loriot(message: Json) -> Uplink | None:
         fields.time(message.get("ts"), per_second=1000),
         *_strongest(message.get("gws") or [message]),
     )
+    return _sealed(found) if message.get("encdata") and not found.payload else found
 
 
 def _aws(message: Json) -> Uplink | None:
@@ -119,22 +123,23 @@ def _aws(message: Json) -> Uplink | None:
 
 def _thingpark(message: Json) -> Uplink | None:
     uplink = message["DevEUI_uplink"]
-    return Uplink(
+    found = Uplink(
         fields.deviceid(uplink.get("DevEUI")),
         fields.port(uplink.get("FPort")),
-        None if "AppSKey" in uplink else fields.from_hex(uplink.get("payload_hex")),  # with it, it is ciphertext
+        fields.from_hex(uplink.get("payload_hex")),
         fields.counter(uplink.get("FCntUp")),
         fields.time(uplink.get("Time")),
         *_strongest([uplink], "LrrRSSI", "LrrSNR"),
         uplink.get("payload"),
     )
+    return _sealed(found) if uplink.get("AppSKey") and found.payload else found
 
 
 def _everynet(message: Json) -> Uplink | None:
     if message.get("type") != "uplink":
         return None
     params = message.get("params") or {}
-    return Uplink(
+    found = Uplink(
         fields.deviceid(message["meta"].get("device")),
         fields.port(params.get("port")),
         fields.from_base64(params.get("payload")),
@@ -142,6 +147,13 @@ def _everynet(message: Json) -> Uplink | None:
         fields.time(params.get("rx_time")),
         *_strongest([(params.get("radio") or {}).get("hardware") or {}]),
     )
+    return _sealed(found) if params.get("encrypted_payload") and not found.payload else found
+
+
+def _sealed(uplink: Uplink) -> Uplink:
+    """A server that cannot decrypt says so, or passes the wrapped key on. Port 0 has only MAC commands."""
+    doubt = Rejection("encrypted", "the network server did not decrypt the payload; give it the sensor's keys")
+    return structs.replace(uplink, payload=None, doubt=None if uplink.port == 0 else doubt)
 
 
 def _no_uplink(_message: Json) -> None:
@@ -204,4 +216,4 @@ def read(message: Any) -> Uplink | None:
 def _is_our_own(message: Any) -> bool:
     """An input that subscribes to # hears the upstream too. As dead letters, those would echo for ever."""
     item = message[0] if isinstance(message, list) and message else message
-    return isinstance(item, dict) and "site" in item and not item.keys().isdisjoint(("seq", "rule", "reason"))
+    return isinstance(item, dict) and "site" in item and not item.keys().isdisjoint(("sensor", "rule", "reason"))

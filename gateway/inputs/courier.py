@@ -5,10 +5,9 @@ It has a connection of its own, since a broker that does not allow a command may
 
 import asyncio
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import structlog
-from msgspec import Struct
 
 from gateway import envelopes, mqtt
 from gateway.config.mqtt import MqttInput
@@ -28,7 +27,8 @@ _takes_commands = lru_cache(maxsize=20_000)(commands.takes_commands)
 class Courier:
     def __init__(self, name: str, settings: MqttInput, runtime: Runtime) -> None:
         self._name, self._settings, self._runtime, self._store = name, settings, runtime, runtime.store
-        self._senders: dict[str, str] = {}  # by topic
+        self._senders: dict[str, str] = {}  # by topic, so that an uplink is not parsed twice
+        self._table_revision: str | None = None
         self._due: set[str] = set()
         self._look_at_all = True
         self._news = asyncio.Event()
@@ -64,10 +64,11 @@ class Courier:
 
     def _on_foreign_commit(self) -> None:
         self._look_at_all = True
-        self._senders.clear()
         self._news.set()
 
     def _sender(self, topic: str, body: bytes) -> str | None:
+        if self._table_revision != (revision := self._store.devices.revision):  # a new box may take over a topic
+            self._table_revision, self._senders = revision, {}
         if topic not in self._senders:
             with suppress(Rejection):
                 deviceid = getattr(envelopes.identify(body), "deviceid", "")
@@ -83,53 +84,45 @@ class Courier:
             self._due |= {deviceid for deviceid, queue in self._store.radio.downlinks.all().items() if queue}
             self._look_at_all = False
         for deviceid in list(self._due):
-            while parcel := self._next_for(deviceid):
-                await self._publish(parcel)
-                await self._runtime.write(parcel.mark_sent)
+            while (route := self._route(deviceid)) and (downlink := self._next_for(deviceid, route)):
+                await self._publish(route, downlink)
+                await self._runtime.write(partial(self._mark_sent, deviceid, route, downlink))
             self._due.discard(deviceid)
 
-    def _next_for(self, deviceid: str) -> "_Parcel | None":
+    def _route(self, deviceid: str) -> Route | None:
+        link = self._store.links.get(deviceid)
+        return self._store.radio.routes.get(deviceid) if link and link.input == self._name else None
+
+    def _next_for(self, deviceid: str, route: Route) -> Downlink | None:
         store, now = self._store, self._runtime.clock.now()
-        route, link = store.radio.routes.get(deviceid), store.links.get(deviceid)
-        if not route or not link or link.input != self._name:
-            return None
         if queue := downlinks.waiting(store, deviceid):
-            return _Parcel(self._runtime, deviceid, route, queue[0])
+            return queue[0]
         ledger = self._ledger(deviceid)
         # The server holds a request until the next uplink, so its answer comes only after that one.
         is_early = (ledger.live or 0) - route.asked_after < 1.5 * (ledger.interval or _USUAL_INTERVAL)
         is_spent = sum(time > now - DAY for time in ledger.requests) >= REQUESTS_PER_DAY
         if not self._settings.backfill or is_early or is_spent:
             return None
-        request = backfill.request(store, deviceid, now, knows_time=False)
-        return _Parcel(self._runtime, deviceid, route, request) if request else None
+        return backfill.request(store, deviceid, now, knows_time=False)
 
-    async def _publish(self, parcel: "_Parcel") -> None:
-        downlink, taken = parcel.downlink, list[object]()
-        command = commands.command(parcel.route.topic, downlink.payload, downlink.port, confirmed=downlink.confirmed)
+    async def _publish(self, route: Route, downlink: Downlink) -> None:
+        taken = list[object]()
+        command = commands.command(route.topic, downlink.payload, downlink.port, confirmed=downlink.confirmed)
         client_id = mqtt.client_id(self._settings, self._store.installation, f"courier {self._name}")
         client_id += "-down" * bool(self._settings.client_id)
         async with mqtt.connect(self._settings, client_id, mqtt.V3, lambda _: None) as connection:
             connection.client.on_unsubscribe = lambda *_: taken.append(True)
             connection.client.publish(command.topic, command.body, command.qos)
-            connection.client.unsubscribe(parcel.route.topic)  # its answer stands in for the one that QoS 0 lacks
+            connection.client.unsubscribe(route.topic)  # its answer stands in for the one that QoS 0 lacks
             await connection.read_until(lambda: taken)
             connection.client.disconnect()
 
-
-class _Parcel(Struct):
-    runtime: Runtime
-    deviceid: str
-    route: Route
-    downlink: Downlink
-
-    def mark_sent(self) -> None:
+    def _mark_sent(self, deviceid: str, route: Route, downlink: Downlink) -> None:
         """From here on, retries are the network server's."""
-        store, now, deviceid = self.runtime.store, self.runtime.clock.now(), self.deviceid
-        if self.downlink.queued is None:
-            downlinks.mark_sent(store, deviceid, self.downlink, now)
-            ledger = store.radio.ledgers.get(deviceid)
-            store.radio.routes.put(deviceid, Route(self.route.topic, (ledger and ledger.live) or 0))
-        elif downlinks.waiting(store, deviceid)[:1] == [self.downlink]:
-            downlinks.mark_sent(store, deviceid, self.downlink, now)
+        store, now = self._store, self._runtime.clock.now()
+        if downlink.queued is None:
+            downlinks.mark_sent(store, deviceid, downlink, now)
+            store.radio.routes.put(deviceid, Route(route.topic, self._ledger(deviceid).live or 0))
+        elif downlinks.waiting(store, deviceid)[:1] == [downlink]:
+            downlinks.mark_sent(store, deviceid, downlink, now)
             downlinks.mark_answered(store, deviceid, now, acknowledged=True)

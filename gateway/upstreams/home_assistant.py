@@ -7,11 +7,14 @@ from here. Entities belong to the device's internal id, which outlasts both a sw
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 
 import orjson
 
+from gateway.config.mqtt import MqttUpstream
+from gateway.errors import StorageError
 from gateway.model import Device, Item
 from gateway.recorder import CLOCK_TOLERANCE
 from gateway.runtime import Runtime
@@ -42,13 +45,29 @@ def slug(text: str) -> str:
 
 
 class HomeAssistant:
-    def __init__(self, runtime: Runtime, discovery_prefix: str, prefix: str) -> None:
+    def __init__(self, runtime: Runtime, settings: MqttUpstream, discovery_prefix: str, prefix: str) -> None:
         self._runtime, self._store = runtime, runtime.store
+        self._is_on, self._was_on_key = settings.home_assistant, f"home assistant of {settings.name}"
         self._discovery, self._prefix = discovery_prefix, prefix
         self._node = f"rimegate_{slug(runtime.store.site)}"
 
     async def mirror(self, publish: Callable[[str, bytes], object], shown: asyncio.Event) -> None:
         """For as long as a connection lasts. `shown` is set once the broker has today's picture."""
+        if self._is_on:
+            self._remember(was_on=True)
+            await self._follow(publish, shown)
+        elif self._store.meta.get(self._was_on_key):  # or its last states would pass for current ever after
+            async for topic, _ in self._picture():
+                publish(topic, b"")
+            self._remember(was_on=False)
+        shown.set()
+
+    def _remember(self, *, was_on: bool) -> None:
+        if self._store.meta.get(self._was_on_key) != was_on:
+            with suppress(StorageError), self._store.transaction():
+                self._store.meta.put(self._was_on_key, was_on)
+
+    async def _follow(self, publish: Callable[[str, bytes], object], shown: asyncio.Event) -> None:
         loop, store = asyncio.get_running_loop(), self._store
         published: dict[str, bytes] = {}
         seen: object = None
@@ -57,16 +76,20 @@ class HomeAssistant:
             news = store.readings.head(), store.alerts.head(), store.devices.revision, started // _AGE_EVERY_S
             if news != seen:
                 seen = news
-                for device in [None, *store.devices.everything()]:
-                    with store.database.snapshot():
-                        messages = list(self._of_device(device) if device else self._of_gateway())
-                    for topic, payload in messages:
-                        if published.get(topic) != payload:
-                            published[topic] = payload
-                            publish(topic, payload)
-                    await asyncio.sleep(0)
+                async for topic, payload in self._picture():
+                    if published.get(topic) != payload:
+                        published[topic] = payload
+                        publish(topic, payload)
                 shown.set()
             await asyncio.sleep(max(_LOOK_EVERY_S, min(_AGE_EVERY_S, 10 * (loop.time() - started))))
+
+    async def _picture(self) -> AsyncIterator[tuple[str, bytes]]:
+        for device in [None, *self._store.devices.everything()]:
+            with self._store.database.snapshot():
+                messages = list(self._of_device(device) if device else self._of_gateway())
+            for message in messages:
+                yield message
+            await asyncio.sleep(0)
 
     def _of_gateway(self) -> Messages:
         self._alerts = defaultdict[int | None, list[Alert]](list)

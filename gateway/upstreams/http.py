@@ -2,10 +2,11 @@
 
 import asyncio
 import http.client
+import re
 import socket
 from base64 import b64encode
 from contextlib import closing, suppress
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import orjson
 
@@ -30,8 +31,9 @@ class Poster(Upstream):
     TOKEN_SCHEME, CONTENT_TYPE = "Bearer", "application/json"
 
     def __init__(self, settings: HttpUpstream | InfluxUpstream, store: Store, clock: Clock) -> None:
-        super().__init__(settings.name, store, clock)
-        self._settings, self._tls = settings, tls.tls_context(settings)
+        super().__init__(settings.name, store, clock, settings.batch)
+        self._configured, self._settings = settings, settings.with_url()
+        self._tls = tls.tls_context(self._settings)
         self._login()
 
     def target(self, log: Log) -> str:
@@ -48,13 +50,13 @@ class Poster(Upstream):
         await self.deliver()
 
     async def send(self, log: Log, items: list[Item]) -> None:
-        for start in range(0, len(items), self._settings.batch):
-            body = self.body(log, items[start : start + self._settings.batch])
-            try:
-                response, reply = await self._post(log, body)
-            except (OSError, http.client.HTTPException, UserError) as error:
-                raise Unreachable(in_words(error)) from None
-            self._judge(response, reply)
+        try:
+            if (settings := self._configured.with_url()) != self._settings:
+                self._settings, self._tls = settings, tls.tls_context(settings)
+            response, reply = await self._post(log, self.body(log, items))
+        except (OSError, http.client.HTTPException, UserError) as error:
+            raise Unreachable(in_words(error)) from None
+        self._judge(response, reply)
 
     def _judge(self, response: http.client.HTTPResponse, reply: str) -> None:
         status, why = response.status, f"HTTP {response.status}"
@@ -107,6 +109,12 @@ class Poster(Upstream):
             with suppress(AttributeError, OSError):  # or the thread would hold up the daemon's exit
                 connection.sock.shutdown(socket.SHUT_RDWR)
             raise
-        for secret in (*(value.split()[-1] for value in login.values()), target if len(target) > 1 else "\0"):
-            reply = reply.replace(secret, "[redacted]")  # some servers quote the request
-        return response, " ".join(redact(reply).split())[:_REPLY_KEPT]
+        return response, self._without_secrets(reply, [target, *(value.split()[-1] for value in login.values())])
+
+    def _without_secrets(self, reply: str, sent: list[str]) -> str:
+        """Some servers quote the request, or a piece of it, and any long piece of a URL may be a token."""
+        url = self._settings.parts
+        pieces = re.findall(r"[^/&=]{8,}", f"{url.path}/{url.query}")
+        for secret in (*sent, *pieces, *map(unquote, pieces), url.path):
+            reply = reply.replace(secret, "[redacted]") if len(secret) > 1 else reply
+        return " ".join(redact(reply).split())[:_REPLY_KEPT]

@@ -26,15 +26,15 @@ class Influx(Poster):
     def __init__(self, settings: InfluxUpstream, store: Store, clock: Clock) -> None:
         super().__init__(settings, store, clock)
         self._columns = settings.tags
-        path = settings.parts.path.rstrip("/")
-        if not path.endswith("write"):
-            path += "/api/v2/write" if settings.bucket else "/write"
-        keys = {"db": settings.database, "bucket": settings.bucket, "org": settings.org, "precision": "ns"}
-        query = dict(parse_qsl(settings.parts.query)) | {key: value for key, value in keys.items() if value}
-        self._target = f"{path}?{urlencode(query)}"
+        self._keys = {"db": settings.database, "bucket": settings.bucket, "org": settings.org, "precision": "ns"}
 
     def target(self, log: Log) -> str:
-        return self._target
+        url = self._settings.parts
+        path = url.path.rstrip("/")
+        if not path.endswith("write"):
+            path += "/api/v2/write" if self._keys["bucket"] else "/write"
+        query = dict(parse_qsl(url.query)) | {key: value for key, value in self._keys.items() if value}
+        return f"{path}?{urlencode(query)}"
 
     def blames_an_item(self, status: int, reply: str) -> bool:
         """A 400 also answers a database that is not named, which is no reason to set readings aside."""

@@ -40,12 +40,10 @@ class MqttPublisher(Upstream):
         self._prefix = settings.prefix.replace("{site}", topic_level(store.site))
         self._topic = (settings.topic or f"{settings.prefix}/readings").replace("{site}", topic_level(store.site))
         self._is_template = set(PLACEHOLDER.findall(settings.topic or "")) - {"site"} != set()
-        self._home_assistant = HomeAssistant(
-            runtime, settings.discovery_prefix.replace("{site}", topic_level(store.site)), self._prefix
-        )
+        discovery_prefix = settings.discovery_prefix.replace("{site}", topic_level(store.site))
+        self._home_assistant = HomeAssistant(runtime, settings, discovery_prefix, self._prefix)
         self._patience_s = mqtt.ANSWER_WITHIN_S
         self._announce_after_s, self._status_mid = 0, 0
-        self._sending: Log = "readings"
         self._acknowledged = asyncio.Event()
         self._unanswered: set[int] = set()
         self._failures: list[Refused | TryAgain] = []
@@ -66,11 +64,8 @@ class MqttPublisher(Upstream):
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._read())
                     ready = asyncio.Event()
-                    if self._settings.home_assistant:
-                        retain = partial(self._connection.client.publish, retain=True)
-                        tasks.create_task(self._home_assistant.mirror(retain, ready))
-                    else:
-                        ready.set()
+                    retain = partial(self._connection.client.publish, retain=True)
+                    tasks.create_task(self._home_assistant.mirror(retain, ready))
                     tasks.create_task(self._announce(ready))
                     tasks.create_task(self.deliver())
             except ExceptionGroup as failures:
@@ -101,12 +96,12 @@ class MqttPublisher(Upstream):
                 kind = Refused if code.value in _FINAL_CODES else Denied if code.value in mqtt.DENIALS else TryAgain
                 self._failures.append(failure := kind(str(code)))
                 if isinstance(failure, TryAgain):
-                    self.note_refusal(self._sending, failure)  # a hang-up may come before `send` can say so
+                    self.note_refusal(failure)  # a hang-up may come before `send` can say so
         elif mid == self._status_mid and not code.is_failure:
             self._announce_after_s = 0
 
     async def send(self, log: Log, items: list[Item]) -> None:
-        limits, self._failures, self._sending = self._connection.limits, [], log
+        limits, self._failures = self._connection.limits, []
         window = max(1, min(_IN_FLIGHT, getattr(limits, "ReceiveMaximum", _IN_FLIGHT) - 1))  # one is `online`
         largest = getattr(limits, "MaximumPacketSize", 2**28)
         messages = [

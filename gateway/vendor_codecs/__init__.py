@@ -6,8 +6,10 @@ They run in a child process, since QuickJS cannot interrupt its own built-ins an
 import atexit
 import subprocess
 import sys
+from collections import defaultdict, deque
 from importlib.util import find_spec
 from pathlib import Path
+from time import monotonic
 
 import orjson
 
@@ -16,6 +18,7 @@ from gateway.errors import Rejection
 from gateway.model import Decoded, Sample
 
 MAX_SOURCE_BYTES = 1024 * 1024
+_HANGS_PER_MINUTE = 10  # intake waits for each, so a backlog of them would starve the watchdog
 
 
 def is_script(partnumber: str | None) -> bool:
@@ -33,8 +36,8 @@ def source(file: Path) -> str:
         raise Rejection("undecodable", f"the codec {file} cannot be read: {error.strerror}") from None
 
 
-def decode(file: Path, payload: bytes, port: int) -> Decoded:
-    reply = _engine.ask([source(file), list(payload), port])
+def decode(file: Path, payload: bytes, port: int, time: int | None = None) -> Decoded:
+    reply = _engine.run(source(file), payload, port, time)
     if "error" in reply:
         raise Rejection("undecodable", f"{file.name} failed: {reply['error']}")
     measurements = carried.measurements(reply["data"])
@@ -46,9 +49,20 @@ class _Engine:
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
+        self._hangs = defaultdict[int, deque[float]](lambda: deque(maxlen=_HANGS_PER_MINUTE))
         atexit.register(self._stop)
 
-    def ask(self, request: object) -> dict[str, object]:
+    def run(self, code: str, payload: bytes, port: int, time: int | None) -> dict[str, object]:
+        hangs = self._hangs[hash(code)]
+        if len(hangs) == _HANGS_PER_MINUTE and monotonic() - hangs[0] < 60:
+            return {"error": f"it ran for too long {_HANGS_PER_MINUTE} times within a minute, and was not tried"}
+        if reply := self._ask([code, list(payload), port, time]):
+            return reply
+        self._stop()
+        hangs.append(monotonic())
+        return {"error": "it ran for too long, or crashed the engine"}
+
+    def _ask(self, request: object) -> dict[str, object] | None:
         if not self._child or self._child.poll() is not None:
             self._stop()
             command = [sys.executable, "-I", str(Path(__file__).with_name("engine.py"))]
@@ -59,15 +73,11 @@ class _Engine:
             self._child.stdin.write(orjson.dumps(request, option=orjson.OPT_APPEND_NEWLINE))
             self._child.stdin.flush()
             line = self._child.stdout.readline()
-            return dict(orjson.loads(line)) if line else self._gave_up()
+            return dict(orjson.loads(line)) if line else None
         except BrokenPipeError:
-            return self._gave_up()
+            return None
         except orjson.JSONDecodeError:
             return {"error": "its result is not valid text"}
-
-    def _gave_up(self) -> dict[str, object]:
-        self._stop()
-        return {"error": "it ran for too long, or crashed the engine"}
 
     def _stop(self) -> None:
         if self._child:

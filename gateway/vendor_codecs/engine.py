@@ -12,10 +12,10 @@ var module = {exports: {}}, exports = module.exports;
 var console = {log() {}, info() {}, warn() {}, error() {}, debug() {}};
 """
 _CALL = """
-(function (bytes, fPort) {
+(function (bytes, fPort, time) {
   const modern = typeof decodeUplink === "function" ? decodeUplink : module.exports.decodeUplink;
   if (modern) {
-    const result = modern({bytes, fPort, variables: {}}) || {};
+    const result = modern({bytes, fPort, recvTime: new Date(time ?? Date.now()), variables: {}}) || {};
     if (result.errors && result.errors.length) throw String(result.errors);
     return JSON.stringify(result.data);
   }
@@ -26,13 +26,13 @@ _CALL = """
 """
 
 
-def run(source: str, payload: list[int], port: int) -> object:
+def run(source: str, payload: list[int], port: int, time: int | None) -> object:
     engine = quickjs.Context()
     engine.set_memory_limit(MEMORY_BYTES)
     engine.set_max_stack_size(_STACK_BYTES)
     engine.eval(_PRELUDE)
     engine.eval(source)
-    result = engine.eval(f"{_CALL}({payload}, {port})")
+    result = engine.eval(f"{_CALL}({payload}, {port}, {json.dumps(time)})")
     if not isinstance(result, str) or not result.startswith(("{", "[")):
         raise ValueError("it returned no values")
     if len(result) > _RESULT_BYTES:
