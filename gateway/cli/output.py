@@ -62,9 +62,3 @@ def shown(key: str, value: object, zone: tzinfo | None) -> str:
 
 def summary(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none"
-
-
-def inert(value: object) -> object:
-    """A cell that no spreadsheet takes for a formula."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else value

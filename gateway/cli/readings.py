@@ -12,23 +12,9 @@ from typing import cast
 import click
 
 from gateway.cli.context import Session, json_option, pass_session
-from gateway.cli.output import inert, print_list, summary
+from gateway.cli.output import print_list, summary
 from gateway.errors import Rejection, UserError
 
-_CSV_COLUMNS = [
-    "site",
-    "time",
-    "deviceid",
-    "name",
-    "displayname",
-    "address",
-    "manufacturer",
-    "partnumber",
-    "sensor",
-    "value",
-    "unit",
-    "flags",
-]
 _READ_BYTES = 256 * 1024
 
 
@@ -135,9 +121,9 @@ def export(
     if format_ == "jsonl":
         sys.stdout.buffer.writelines(orjson.dumps(each, option=orjson.OPT_APPEND_NEWLINE) for each in readings)
     else:
+        from gateway.report.sheets import READING_COLUMNS, inert, reading_cells
+
         table = csv.writer(sys.stdout, lineterminator="\n")
-        table.writerow(_CSV_COLUMNS)
-        for reading in readings:
-            reading["flags"] = " ".join(reading.get("flags", ()))
-            table.writerow(map(inert, reading.values()))
+        table.writerow(READING_COLUMNS)
+        table.writerows(map(inert, reading_cells(each)) for each in readings)
     sys.stdout.flush()

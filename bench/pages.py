@@ -1,0 +1,141 @@
+"""Every page over HTTP, at 40 and at 1,000 devices, with a week and with a year of history.
+
+    python bench/pages.py FOLDER [--prepare]
+
+FOLDER keeps the four sites (0.8 GB); `--prepare` only makes them. The watched probe has the whole history, with a
+defrost four times a day. The five other sensors, which the pages chart only when asked, have a day. A reading is
+committed before each timed request, as on a live site. Run it within an hour of preparing, or the values are stale.
+"""
+
+import argparse
+import http.client
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import date, timedelta
+from pathlib import Path
+
+from gateway import access
+from gateway.clock import Clock
+from gateway.model import Measurement
+from gateway.store import Store
+from gateway.store.states import Link
+from gateway.times import DAY, MINUTE
+
+STEP = 20 * MINUTE
+SITES = [(devices, days) for devices in (40, 1000) for days in (7, 365)]
+CONFIG = """site = "bench"
+timezone = "America/New_York"
+trigger = [{{ name = "warm", sensor = "probe_temperature", above = -15, for = "45min" }}]
+web.listen = "127.0.0.1:{port}"
+"""
+FILL = f"""WITH RECURSIVE t (time) AS (SELECT ?1 UNION ALL SELECT time + {STEP} FROM t WHERE time < ?2)
+           INSERT INTO history
+           SELECT ?3, time, random() % 150 / 100.0 + iif(time / {STEP} % 18, ?5, ?5 + 9), 0, ?4 FROM t"""
+MONTH_AGO, YEAR_AGO = (date.today() - timedelta(days) for days in (30, 365))
+PAGES = {  # and how many times each is timed
+    "/": 15,
+    "/?q=unit3": 5,
+    "/unit?device=unit7": 5,
+    "/unit?device=unit7&span=3y": 5,
+    "/unit.csv?device=unit7": 1,
+    "/alerts": 5,
+    "/commissioning": 5,
+    "/gateway": 5,
+    "/report": 5,
+    "/login": 5,
+    f"/report/made?device=unit7&first={YEAR_AGO}": 1,
+    f"/report/made?first={MONTH_AGO}": 1,
+}
+
+
+def prepare(folder: Path, devices: int, days: int) -> None:
+    """History goes in by SQL, which is quicker than a year of uplinks. Each device has had an alert a week."""
+    if (folder / "ready").exists():
+        return
+    now = Clock().now()
+    with Store(folder / "rimegate.db", "bench") as store:
+        for number in range(devices):
+            with store.transaction():
+                device = store.devices.add(f"unit{number}", f"{number:016X}", now)
+                store.links.put(device.deviceid, Link(heard=now, rssi=-90))
+                for sensor in ("probe_temperature", "battery", "temperature", "humidity", "rssi", "snr"):
+                    series, channel = store.readings.series.ids(store.devices.fittings_of(device)[0], sensor, None)
+                    length, level = (days * DAY, -20) if sensor == "probe_temperature" else (DAY, 3)
+                    store.database.execute(FILL, (now - length, now, series, channel, level))
+                for opened in range(now - days * DAY, now - DAY, 7 * DAY):
+                    store.alerts.open("offline", device, opened, "silent", closed=opened + STEP)
+    (folder / "ready").touch()
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[tuple[http.client.HTTPConnection, int]]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (config := folder / "rimegate.toml").write_text(CONFIG.format(port=port))
+    command = [sys.executable, "-m", "gateway", "-c", str(config), "run"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as daemon:
+        try:
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                while not connection.sock and daemon.poll() is None:
+                    time.sleep(0.1)
+                    with suppress(ConnectionError):
+                        connection.connect()
+                yield connection, daemon.pid
+        finally:
+            daemon.terminate()
+
+
+def memory(pid: int, field: str) -> str:
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return f"{int(found[1]) / 1024:.0f} MiB" if found else "?"
+
+
+def measure(folder: Path) -> dict[str, str]:
+    clock = Clock()
+    with Store(folder / "rimegate.db", "bench") as store, serving(folder) as (connection, pid):
+        with store.transaction():
+            user = store.accounts.named("user", "bench") or access.add_account(
+                store, "user", "bench", "operator", [], 0
+            )
+            headers = {"OD-SESSION": access.start_session(store, user, clock.now())}
+
+        def timed(path: str) -> float:
+            with store.transaction():
+                store.readings.add(store.devices.fitting(1), clock.now(), Measurement("probe_temperature", -20))
+            began = time.perf_counter()
+            connection.request("GET", path, headers=headers)
+            reply = connection.getresponse()
+            while reply.read(1 << 20):
+                pass
+            assert reply.status == 200, path
+            return 1000 * (time.perf_counter() - began)
+
+        figures = {"memory, idle": memory(pid, "VmRSS"), "the very first page": f"{timed('/'):.0f} ms"}
+        for path, rounds in PAGES.items():
+            figures[path] = f"{statistics.median(timed(path) for _ in range(rounds)):.0f} ms"
+        return figures | {"memory, peak": memory(pid, "VmHWM")}
+
+
+def main() -> None:
+    from tabulate import tabulate
+
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--prepare", action="store_true")
+    options = parser.parse_args()
+    folders = {f"{devices} x {days} d": options.folder / f"{devices}-{days}" for devices, days in SITES}
+    for folder, site in zip(folders.values(), SITES, strict=True):
+        prepare(folder, *site)
+    if not options.prepare:
+        columns = list(map(measure, folders.values()))
+        print(tabulate([[name, *(each[name] for each in columns)] for name in columns[0]], ["median", *folders]))
+
+
+if __name__ == "__main__":
+    main()
