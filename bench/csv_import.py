@@ -7,6 +7,7 @@ python bench/csv_import.py --uplinks                     how long a live uplink 
 """
 
 import argparse
+import compileall
 import os
 import random
 import sqlite3
@@ -27,7 +28,7 @@ import sqlite3, sys, pandas
 wide = pandas.read_csv(sys.argv[1], parse_dates=["time"])
 wide["time"] = wide["time"].dt.as_unit("ms").astype("int64")
 with sqlite3.connect(sys.argv[2]) as db:
-    db.execute("CREATE TABLE readings (sensor TEXT, time INT, value REAL, PRIMARY KEY (sensor, time)) WITHOUT ROWID")
+    db.execute(f"CREATE TABLE readings (sensor TEXT, time INT, value REAL, PRIMARY KEY (sensor, time)) {sys.argv[3]}")
     wide.melt("time", var_name="sensor").to_sql("readings", db, if_exists="append", index=False)
 """
 UPSTREAM = '[[upstream]]\ntype = "file"\nname = "out"\npath = "out.jsonl"\n'
@@ -49,17 +50,17 @@ def new_site(folder: Path, sections: str = "") -> list[str]:
     return [sys.executable, "-m", "gateway", "-c", str(config)]
 
 
-def measure(command: list[str]) -> tuple[float, float]:
-    """Seconds, and the peak in MiB."""
+def measure(command: list[str]) -> tuple[float, float, float]:
+    """Seconds, seconds of CPU, and the peak in MiB."""
     started = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def compare(file: Path, rows: int, runs: int, alone: bool) -> None:
-    results: dict[str, list[tuple[float, float]]] = {}
+    results: dict[str, list[tuple[float, float, float]]] = {}
     for _ in range(runs):
         sites = {"rimegate": ""} if alone else {"rimegate, upstream waiting": UPSTREAM, "rimegate": ""}
         for name, sections in sites.items():
@@ -67,15 +68,15 @@ def compare(file: Path, rows: int, runs: int, alone: bool) -> None:
             results.setdefault(name, []).append(measure([*rimegate, "csv", "import", str(file), "--device", "x"]))
             with closing(sqlite3.connect(file.with_name("rimegate.db"))) as db:
                 assert db.execute("SELECT count(*) FROM history").fetchone()[0] == rows * VALUES
-        if not alone:
-            pandas = [sys.executable, "-c", PANDAS, str(file), str(file.with_name("pandas.db"))]
-            results.setdefault("pandas", []).append(measure(pandas))
+        for kind in () if alone else ("", "WITHOUT ROWID"):
+            pandas = [sys.executable, "-c", PANDAS, str(file), str(file.with_name(f"pandas{kind}.db")), kind]
+            results.setdefault(f"pandas {kind}", []).append(measure(pandas))
     if not alone:
         results["the same file again"] = [measure([*rimegate, "csv", "import", str(file), "--device", "x"])]
         results["export"] = [measure([*rimegate, "export"])]
     for name, each in results.items():
-        seconds, peak = map(statistics.median, zip(*each, strict=True))
-        print(f"{name:28} {seconds:6.2f} s {peak:6.0f} MiB")
+        seconds, cpu, peak = map(statistics.median, zip(*each, strict=True))
+        print(f"{name:28} {seconds:6.2f} s {cpu:6.2f} s of CPU {peak:6.0f} MiB")
 
 
 def kill_often(file: Path, rows: int, kills: int) -> None:
@@ -140,6 +141,7 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true")
     parser.add_argument("--uplinks", action="store_true")
     options = parser.parse_args()
+    compileall.compile_dir(Path(__file__).parent.parent / "gateway", quiet=1)  # as installing does, for pandas too
     with tempfile.TemporaryDirectory() as folder:
         write_file(file := Path(folder, "logger.csv"), options.rows)
         if options.kills:

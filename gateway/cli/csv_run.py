@@ -4,6 +4,7 @@ import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, tzinfo
 from itertools import islice
 from pathlib import Path
@@ -36,6 +37,7 @@ _OUTCOMES = {
     "footer": "lines of footer left out",
 }
 _PREVIEW = 12
+_SWITCH_S = 0.0002  # how long the parser may keep SQLite's thread waiting for the interpreter
 
 
 class _Run:
@@ -54,6 +56,8 @@ class _Run:
         session = self._session
         importer = Importer(session.store, session.config, name, self._settings, followed=followed, replace=replace)
         recorder, self._examples = Recorder(session.store, session.config), importer.examples
+        if not session.store.database.daemon_lock.is_claimed():  # a daemon needs the gaps between commits
+            steps = _read_ahead(steps)
         for step in steps:
             with session.store.transaction():
                 self.counts += importer.commit(step, recorder, session.clock.now())
@@ -144,6 +148,16 @@ class _Run:
             | pinning.settings_of(layout)
             | {"only": settings.only, "time_formula": settings.time_formula}
         )
+
+
+def _read_ahead(steps: Iterator[Step]) -> Iterator[Step]:
+    """Parses the next block while SQLite works on this one."""
+    sys.setswitchinterval(_SWITCH_S)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, steps, None)
+        while step := coming.result():
+            coming = thread.submit(next, steps, None)
+            yield step
 
 
 def _describe(layout: Layout) -> None:

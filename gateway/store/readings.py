@@ -6,8 +6,8 @@ A series has one reading at any one time.
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
-from itertools import chain, compress, groupby, islice, repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress, groupby, islice, product
 from operator import itemgetter
 from typing import Any
 
@@ -25,11 +25,24 @@ FOLD_AT = 20_000  # readings in the tail, which every writer holds in memory
 _RUN = 100  # readings in a row of the log, so that it fits a page
 _TRIM_ROWS = 2000
 _READ_AHEAD = 20_000
-_AT_ONCE = 128  # readings in one INSERT, which halves the cost of each
+_AT_ONCE = 256  # readings in one INSERT, which halves the cost of each
 _INSERT = "INSERT OR FAIL INTO history (series, flags, channel, time, value) VALUES (?1, ?2, ?3, ?4, ?5)"
 _INSERT_MANY = _INSERT + ", (?1, ?2, ?3, ?, ?)" * (_AT_ONCE - 1)
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(list[Row]).decode
+
+_Key = tuple[int, int, int]
+"""A column's series, flags and channel."""
+
+
+class _Grid(msgspec.Struct, gc=False):
+    """A run that came from a table, in half the bytes of its rows."""
+
+    keys: list[_Key]
+    times: Sequence[int]
+    values: list[Value | None]  # row by row
+
+
+_decode_run = msgspec.msgpack.Decoder(list[Row] | _Grid).decode
 
 
 class Readings:
@@ -65,32 +78,35 @@ class Readings:
         """
         self._write()
         self._fold()
-        logged: list[Row] = []
-        found = [self._add_column(fitting, table.times, column, flags, replace, logged) for column in table.columns]
-        logged.sort(key=itemgetter(0))
-        self._meta.put("folded", self._append(logged))
+        found, logged = [], []
+        for column in table.columns:
+            stored: dict[int, Value] = {}
+            if column.count():
+                series, channel = self.series.ids(fitting, column.sensor, column.unit)
+                stored, new = self._add_column((series, flags, channel), table.times, column, replace)
+                logged.append(((series, flags, channel), new))
+            found.append(stored)
+        for at in range(0, len(logged), _RUN):
+            self._append(_grids(table.times, logged[at : at + _RUN]))
+        self._meta.put("folded", self.head())
         return found
 
     def _add_column(
-        self, fitting: Fitting, times: Sequence[int], column: Column, flags: int, replace: bool, logged: list[Row]
-    ) -> dict[int, Value]:
-        values: Sequence[Any] = column.values
-        if not column.full:
-            times, values = _where([value is not None for value in values], times, values)
-        if not times:
-            return {}
-        series, channel = self.series.ids(fitting, column.sensor, column.unit)
-        if stored := self._stored(series, times):
+        self, key: _Key, times: Sequence[int], column: Column, replace: bool
+    ) -> tuple[dict[int, Value], Column]:
+        """Returns what was stored before, and the column without that."""
+        series, flags, channel = key
+        if stored := self._stored(series, _filled(times, column)[0]):
+            pairs = list(zip(times, column.values, strict=True))
             if replace:
-                pairs = zip(times, values, strict=True)
-                rows = [(t, series, v, flags | CORRECTED, channel) for t, v in pairs if stored.get(t, v) != v]
+                changed = ((t, v) for t, v in pairs if v is not None and stored.get(t, v) != v)
+                rows = [(time, series, value, flags | CORRECTED, channel) for time, value in changed]
                 sql = "UPDATE history SET (value, flags, channel) = (?3, ?4, ?5) WHERE time = ?1 AND series = ?2"
                 self._db.executemany(sql, rows)
-                logged += rows
-            times, values = _where([time not in stored for time in times], times, values)
-        self._insert([series, flags, channel], times, values)
-        logged += zip(times, repeat(series), values, repeat(flags), repeat(channel))
-        return stored
+                self._append(_runs(rows))
+            column = Column(column.sensor, column.unit, [None if time in stored else value for time, value in pairs])
+        self._insert(list(key), *_filled(times, column))
+        return stored, column
 
     def _stored(self, series: int, times: Sequence[int]) -> dict[int, Value]:
         sql = "SELECT time, value FROM history WHERE series = ? AND time"
@@ -190,15 +206,14 @@ class Readings:
 
     def _write(self) -> None:
         rows, self._unwritten = self._unwritten, []
-        if rows and self._append(rows) - self._folded() >= FOLD_AT:
+        if rows and self._append(_runs(rows)) - self._folded() >= FOLD_AT:
             self._fold()
 
-    def _append(self, rows: list[Row]) -> int:
-        """Returns the log's new head."""
+    def _append(self, runs: Iterable[tuple[int, bytes]]) -> int:
+        """Takes each run with its length, and returns the log's new head."""
         head = self.head()
-        runs = [(head + min(at + _RUN, len(rows)), _encode(rows[at : at + _RUN])) for at in range(0, len(rows), _RUN)]
-        self._db.executemany("INSERT INTO reading_log VALUES (?, ?)", runs)
-        return head + len(rows)
+        self._db.executemany("INSERT INTO reading_log VALUES (?, ?)", [(head := head + n, run) for n, run in runs if n])
+        return head
 
     def _fold(self) -> None:
         rows = sorted((self._tail or self._load_tail()).values(), key=itemgetter(1))
@@ -212,5 +227,31 @@ class Readings:
         self._newest_folded.clear()
 
 
-def _where(wanted: list[bool], times: Sequence[int], values: Sequence[Any]) -> tuple[list[int], list[Any]]:
-    return list(compress(times, wanted)), list(compress(values, wanted))
+def _filled(times: Sequence[int], column: Column) -> tuple[Sequence[int], Sequence[Any]]:
+    if column.full:
+        return times, column.values
+    wanted = [value is not None for value in column.values]
+    return list(compress(times, wanted)), list(compress(column.values, wanted))
+
+
+def _runs(rows: list[Row]) -> Iterator[tuple[int, bytes]]:
+    for at in range(0, len(rows), _RUN):
+        yield min(_RUN, len(rows) - at), _encode(rows[at : at + _RUN])
+
+
+def _grids(times: Sequence[int], columns: list[tuple[_Key, Column]]) -> Iterator[tuple[int, bytes]]:
+    keys, width, height = [key for key, _ in columns], len(columns), _RUN // len(columns)
+    values: list[Value | None] = [None] * (width * len(times))
+    for at, (_, column) in enumerate(columns):
+        values[at::width] = column.values
+    full = all(column.full for _, column in columns)
+    for at in range(0, len(times), height):
+        part = values[at * width : (at + height) * width]
+        yield len(part) - (0 if full else part.count(None)), _encode(_Grid(keys, times[at : at + height], part))
+
+
+def _decode(data: bytes) -> list[Row]:
+    if isinstance(run := _decode_run(data), list):
+        return run
+    cells = zip(product(run.times, run.keys), run.values, strict=True)
+    return [(time, key[0], value, key[1], key[2]) for (time, key), value in cells if value is not None]

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from gateway.config.csv import Zone
 from gateway.tables.logger.layout import TIME, Field, Layout
-from gateway.tables.logger.numbers import is_number
+from gateway.tables.logger.numbers import NARROW, is_number
 
 _UNIT = re.compile(
     r"[°º˚%‰\u2103\u2109].{0,8}|\S{1,6}/\S{1,6}(?<![a-z]{4})|\S{1,5}[²³]|[µ\u03bc]\S{1,3}|[Dd]eg(rees)?[ _]?[CF]?"
@@ -17,7 +17,7 @@ _UNIT = re.compile(
     r"|pp[mbt]|psu|PSU|[FN][NT]U|RFU|lx|[Ll]ux|[kM]?Hz|dB[mA]?|mph|kph|kts?|knots|rpm|[Vv]olts?|[Oo]hms?|RH ?%"
     r"|[Pp]ercent|Celsius|Fahrenheit"
 )
-_UNIT_IN_BRACKETS = re.compile(r".*[°º%/].*|[a-zA-Z]|min|sec|ms|RH|rh|pH|m3|counts?|oC|oF|\S+ \S+-[123]")
+_UNIT_IN_BRACKETS = re.compile(rf"(?i){_UNIT.pattern}|.*[°º%/].*|[a-z]|min|sec|ms|rh|ph|m3|counts?|o[cf]|\S+ \S+-[123]")
 _BRACKETS = re.compile(r"\[([^][]*)\]|\(((?:[^()]|\([^()]*\))*)\)")
 _SERIAL = re.compile(r"\s*[([][^()[\]]*(?:S/N|\bSN\b|serial|\d{6})[^()[\]]*[)\]]|[ ,]+(?:S/N|SN)\b[:# ]*\w+", re.I)
 _TIME_WORDS = (
@@ -36,7 +36,7 @@ def snake(text: str) -> str:
 
 
 def tidy(cells: Sequence[str]) -> list[str]:
-    return [" ".join(cell.strip("\ufeff\u200b").split()) for cell in cells]
+    return [" ".join(cell.strip("\ufeff\u200b").translate(NARROW).split()) for cell in cells]
 
 
 def is_time_name(cell: str) -> bool:
@@ -52,7 +52,7 @@ def name_and_unit(header: str) -> tuple[str, str | None]:
     for match in reversed(list(_BRACKETS.finditer(text))):
         inside = (match[1] or match[2] or "").strip()
         is_one = match[1] and not inside.isdecimal()
-        if (is_one or _UNIT.fullmatch(inside) or _UNIT_IN_BRACKETS.fullmatch(inside)) and (
+        if (is_one or _UNIT_IN_BRACKETS.fullmatch(inside)) and (
             name := snake(f"{text[: match.start()]} {text[match.end() :]}")
         ):
             return name, inside

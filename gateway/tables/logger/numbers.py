@@ -14,11 +14,13 @@ _PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _GROUPS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,'\u2019 \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]*)?")
 _TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WITH_UNIT = re.compile(r"([+-]?[0-9.,]*[0-9]) ?((?:[^\W\d_]|[°%\u2103\u2109])[^\s:]{0,7}(?: ?RH)?)")
+NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
+"""Full-width signs and digits, and the typeset minus, as plain ones."""
 _decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
 def tidy(cell: str) -> str:
-    return cell.strip().replace("\N{MINUS SIGN}", "-")
+    return (cell if cell.isascii() else cell.translate(NARROW)).strip()
 
 
 def is_nothing(cell: str) -> bool:
