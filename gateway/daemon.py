@@ -19,10 +19,12 @@ from gateway.ruling.timers import Timers
 from gateway.runtime import Runtime
 from gateway.store import Store
 from gateway.times import MINUTE
+from gateway.upkeep import Upkeep
 from gateway.watch import Watch
 from gateway.watch.outages import Outages
+from gateway.worker import Worker
 
-ROUND_S = 0.2
+ROUND_S, _RETRY_S = 0.2, 60
 CONFIG_ALERT = "config"
 _NOTIFY_DOWN_AFTER = 10 * MINUTE
 log = structlog.get_logger()
@@ -59,6 +61,7 @@ class Daemon:
         self._tasks: dict[parts.Key, asyncio.Task[None]] = {}
         self._config_edits, self._device_edits = _Edits(), _Edits()
         self._stopping = asyncio.Event()
+        self._upkeep = Upkeep(store, clock)
         self._timers = Timers(store, clock)
         self._upstreams = Outages(store, clock, "upstream", "its readings wait on the disk", "warning")
         self._routes = Outages(store, clock, "notify", "its messages wait")
@@ -79,19 +82,25 @@ class Daemon:
         gc.set_threshold(50_000)
         log.info("running", site=self._store.site, devices=len(self._store.devices.all()))
         systemd.notify("READY=1")
+        self._upkeep.start_check()
         try:
             await self._keep_house()
         finally:
             systemd.notify("STOPPING=1")
             await self._swap({})
-        self._watch.beat()
+        with suppress(StorageError):
+            self._watch.beat()
         log.info("stopped")
 
     async def _keep_house(self) -> None:
         watchdog = systemd.Watchdog()
         while not self._stopping.is_set():
+            for task in self._tasks.values():
+                if task.done():
+                    task.result()
             try:
-                await self._round()
+                with self._store.database.errors_in_words():
+                    await self._round()
             except StorageError as error:
                 self._runtime.note_trouble(error)
                 self._read_files_again()
@@ -102,13 +111,10 @@ class Daemon:
                 await asyncio.wait_for(self._stopping.wait(), ROUND_S)
 
     async def _round(self) -> None:
-        for task in self._tasks.values():
-            if task.done():
-                task.result()
         self._store.database.refresh()
         if self._runtime.trouble:
             self._watch.beat()  # to find out whether it has passed
-            self._runtime.trouble = None
+            self._runtime.note_success()
         if self._config_edits.settled(self._config.path):
             await self._reload()
         if self._device_edits.settled(self._config.devices.file):
@@ -124,6 +130,7 @@ class Daemon:
         self._store.alerts.notices.gather(self._config.routes, self._clock.now())
         self._log_alerts()
         self._store.trim()
+        self._upkeep.round(self._config.storage)
 
     def _health(self, heading: str) -> dict[str, Health]:
         return {name: part.worker.health for (each, name), part in self._parts.items() if each == heading}
@@ -200,7 +207,17 @@ class Daemon:
             await asyncio.wait([task])
         for key, part in built.items():
             if key not in self._tasks:
-                self._tasks[key] = asyncio.create_task(part.worker.run())
+                self._tasks[key] = asyncio.create_task(self._work(part.worker))
+
+    async def _work(self, worker: Worker) -> None:
+        """A damaged page that one worker reads is no reason to stop the others."""
+        while True:
+            try:
+                with self._store.database.errors_in_words():
+                    await worker.run()
+            except StorageError as error:
+                worker.report(Health(False, str(error)))
+                await asyncio.sleep(_RETRY_S)
 
     def _log_alerts(self) -> None:
         """Whichever process raised them."""

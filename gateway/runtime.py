@@ -23,7 +23,8 @@ class Runtime:
         self.store, self.clock = store, clock
         self.workers: list[Worker] = []
         self.trouble: StorageError | None = None
-        """Why the last write failed, until one succeeds."""
+        """Why the last write failed, until all succeed."""
+        self._waiting = 0
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -43,10 +44,20 @@ class Runtime:
                     result = work()
             except StorageError as error:
                 self.note_trouble(error)
-                await asyncio.sleep(backoff.next_s())
+                self._waiting += 1
+                try:
+                    await asyncio.sleep(backoff.next_s())
+                finally:
+                    self._waiting -= 1
             else:
-                self.trouble = None
+                self.note_success()
                 return result
+
+    def note_success(self) -> None:
+        """A small write may fit where a batch does not, so the trouble lasts while any still waits."""
+        if self.trouble and not self._waiting:
+            self.trouble = None
+            structlog.get_logger().info("storing works again")
 
     def note_trouble(self, error: StorageError) -> None:
         if not self.trouble:

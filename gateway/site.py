@@ -15,8 +15,14 @@ log = structlog.get_logger()
 
 
 def open_store(config: Config, clock: Clock, *, sync: bool = True, as_daemon: bool = False) -> Store:
+    is_lost = not config.database.exists() and config.database.with_name(f"{config.database.name}-lock").exists()
     store = Store(config.database, config.site)
     try:
+        if is_lost:
+            message = f"{config.database} was gone, so this is a new, empty database; `rimegate restore` undoes that"
+            log.warning(message)
+            with store.transaction():
+                store.alerts.open("database-new", None, clock.now(), message, closed=clock.now(), severity="warning")
         if as_daemon and not store.database.daemon_lock.claim():
             raise UserError(f"another rimegate is already running on {config.database}")
         adopt(store, config)

@@ -21,6 +21,7 @@ _UNITS = {
         HOUR: "h hr hrs hour hours",
         DAY: "d day days",
         7 * DAY: "w week weeks",
+        366 * DAY: "y year years",  # never less than the calendar's
     }.items()
     for spelling in spellings.split()
 }

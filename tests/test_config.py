@@ -70,7 +70,7 @@ def test_the_config_is_found_by_option_then_environment_then_folder(site, monkey
 
 def test_a_file_that_is_no_database_is_reported_and_kept(site):
     (site.folder / "rimegate.db").write_text("my notes " * 100)
-    assert "not a database" in site.run("status", exit_code=1).stderr
+    assert "is damaged" in site.run("status", exit_code=1).stderr
     assert (site.folder / "rimegate.db").read_text() == "my notes " * 100
 
 

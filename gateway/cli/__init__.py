@@ -11,6 +11,7 @@ import click
 from gateway.cli import (
     accounts,
     alerts,
+    backups,
     csv,
     dead_letters,
     demo,
@@ -74,6 +75,8 @@ for command in (
     upstream.upstream,
     query.query,
     report.report,
+    backups.backup,
+    backups.restore,
     accounts.users,
     accounts.token,
 ):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,9 +39,23 @@ class Session:
         from gateway import logs, site
 
         logs.configure()
+        if options.get("as_daemon"):
+            self._resources.enter_context(self._telling_people(config))
         store = self._resources.enter_context(site.open_store(config, self.clock, **options))
         self._resources.enter_context(store.database.errors_in_words())
         return store
+
+    @contextmanager
+    def _telling_people(self, config: Config) -> Iterator[None]:
+        from gateway.errors import StorageError
+
+        try:
+            yield
+        except StorageError as error:
+            from gateway.notify.last_words import tell
+
+            tell(config, error, self.clock.now())
+            raise
 
     def device(self, name_or_id: str | None) -> Device | None:
         return None if name_or_id is None else self.store.devices.find(name_or_id)

@@ -14,6 +14,7 @@ from gateway.config.notify import Heartbeat, Notify
 from gateway.config.radio import ConcentratorInput, SerialInput
 from gateway.config.rules import FILTER_TYPES, Alerts, FilterSettings, MetricSettings, Trigger, check_together
 from gateway.config.section import Reader, S, Section, Text
+from gateway.config.storage import Storage
 from gateway.config.upstreams import FileUpstream, HttpUpstream, InfluxUpstream
 from gateway.config.web import Web
 from gateway.errors import UserError
@@ -50,6 +51,7 @@ class _TopLevel(Section, frozen=True, kw_only=True):
     notify: list[dict[str, Any]] = []
     heartbeat: dict[str, Any] | None = None
     web: dict[str, Any] | None = None
+    storage: dict[str, Any] = {}
 
 
 class Config(Struct, frozen=True):
@@ -67,6 +69,7 @@ class Config(Struct, frozen=True):
     routes: dict[str, Notify]
     heartbeat: Heartbeat | None
     web: Web | None
+    storage: Storage
 
 
 def load(path: Path) -> Config:
@@ -119,6 +122,7 @@ def _read(document: dict[str, Any], path: Path) -> Config:
         routes=routes,
         heartbeat=None if top.heartbeat is None else reader.section(Heartbeat, top.heartbeat, "[heartbeat] "),
         web=None if top.web is None else reader.section(Web, top.web, "[web] "),
+        storage=reader.section(Storage, top.storage, "[storage] "),
     )
 
 

@@ -5,18 +5,18 @@ SQLite before 3.51.3 can corrupt a file when one connection's write overlaps ano
 """
 
 import math
-import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from gateway.errors import StorageError, UserError
+from gateway.store import files
 from gateway.store.library import Tables
-from gateway.store.locks import FileLock, open_private
-from gateway.store.schema import migrations
+from gateway.store.locks import FileLock
 
 _PRAGMAS = """
     PRAGMA journal_mode = WAL;
@@ -24,6 +24,7 @@ _PRAGMAS = """
     PRAGMA journal_size_limit = 8388608;
     PRAGMA foreign_keys = ON;
 """
+_SPARE_PAGES, _NO_ROOM = 1000, 64 * 1024
 _STEPS_BETWEEN_LOOKS = 200_000  # a few milliseconds: each look at the deadline has to win the interpreter's lock
 
 
@@ -41,33 +42,38 @@ class Database:
         self.on_stale: list[Callable[[], None]] = []
         """Called when what was read may no longer hold: after a rollback, or another process's commit."""
         self.after_commit: list[Callable[[], None]] = []
-        with self.errors_in_words():
-            self._lock = None if read_only else self._create()
-            self.daemon_lock = FileLock(self.path, "daemon")
+        with self.errors_in_words(), ExitStack() as opened:
+            self._lock = None if read_only else opened.enter_context(closing(self._create()))
+            self.daemon_lock = opened.enter_context(closing(FileLock(self.path, "daemon")))
             self._connection = sqlite3.connect(
                 f"{self.path.as_uri()}?mode={'ro' if read_only else 'rw'}",
                 uri=True,
                 isolation_level=None,
                 check_same_thread=not read_only,  # a reader serves one thread after another
             )
+            opened.callback(self._connection.close)
             self.tables = Tables(self._connection, execute_plugins=False)
+            files.recognise(self._connection, self.path)
             if self._lock:
                 with self._lock.held():
-                    self._migrate()
+                    self._connection.executescript(_PRAGMAS)
             else:
                 self._connection.set_progress_handler(self._is_overdue, _STEPS_BETWEEN_LOOKS)
+            self._version = self.value("PRAGMA data_version")
+            opened.pop_all()
         self.execute = self._connection.execute
         self.executemany = self._connection.executemany
-        self._version = self.value("PRAGMA data_version")
 
     def _create(self) -> FileLock:
-        """Makes the file, private, if it is new. Returns the writers' lock."""
-        if not self.path.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            os.close(open_private(self.path, self.path.parent))
-        elif self.path.stat().st_mode & 0o077:
+        """Makes the file if it is new, and keeps it private. Returns the writers' lock."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path, "lock")
+        with lock.held():
+            if not self.path.exists():
+                files.create(self.path)
+        if self.path.stat().st_mode & 0o077:
             self.path.chmod(0o600)
-        return FileLock(self.path, "lock")
+        return lock
 
     def _is_overdue(self) -> bool:
         return time.monotonic() > self.deadline
@@ -77,11 +83,22 @@ class Database:
         if self._is_overdue():
             raise OutOfTime
 
-    def _migrate(self) -> None:
-        if not self.tables.table_names():
-            self._connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # ignored once WAL is on
-        self._connection.executescript(_PRAGMAS)
-        migrations.apply(self.tables)
+    def verify(self) -> None:
+        """Reads every page. Raises StorageError if one is damaged."""
+        with self.errors_in_words():
+            if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
+                raise self._damaged(verdict.splitlines()[-1])
+
+    def _damaged(self, cause: object) -> StorageError:
+        return StorageError(f"{self.path} is damaged: {cause}. {files.WAY_BACK}")
+
+    def give_back_pages(self) -> bool:
+        """Returns some unused pages to the file system, if there are more than new readings will soon fill."""
+        assert self._lock
+        if is_worth_it := self.value("PRAGMA freelist_count") > _SPARE_PAGES:
+            with self.errors_in_words(), self._lock.held():
+                self._connection.executescript("PRAGMA incremental_vacuum(256)")  # `execute` frees only one
+        return bool(is_worth_it)
 
     def value(self, sql: str, *parameters: object) -> Any:
         rows = self._connection.execute(sql, parameters).fetchall()
@@ -141,14 +158,21 @@ class Database:
             raise
         except sqlite3.DatabaseError as error:
             self.check_deadline()
-            raise StorageError(f"{self.path}: {error}", disk_full="disk is full" in str(error)) from None
+            if not isinstance(error, sqlite3.OperationalError):
+                raise self._damaged(error) from None
+            is_full = "disk is full" in str(error) or shutil.disk_usage(self.path.parent).free < _NO_ROOM
+            raise StorageError(f"{self.path}: {'the disk is full' if is_full else error}", disk_full=is_full) from None
         except OSError as error:
             if error.filename is None:
                 raise
             raise StorageError(f"{error.filename}: {error.strerror}") from None
 
     def size(self) -> int:
-        return sum(path.stat().st_size for path in (self.path, Path(f"{self.path}-wal")) if path.exists())
+        return self.path.stat().st_size + self.log_size()
+
+    def log_size(self) -> int:
+        log = files.beside(self.path, "-wal")
+        return log.stat().st_size if log.exists() else 0
 
     def close(self) -> None:
         if self._lock:

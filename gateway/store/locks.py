@@ -20,7 +20,8 @@ def open_private(path: Path, owned_like: Path) -> int:
 
 class FileLock:
     def __init__(self, database: Path, purpose: str) -> None:
-        self._descriptor = open_private(database.with_name(f"{database.name}-{purpose}"), database)
+        owner = database if database.exists() else database.parent
+        self._descriptor = open_private(database.with_name(f"{database.name}-{purpose}"), owner)
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -7,13 +7,14 @@ A series has one reading at any one time.
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, groupby, islice, product
+from itertools import chain, compress, groupby, islice
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 
 from gateway.model import CORRECTED, Device, Fitting, Item, Measurement, Value
+from gateway.store import runs
 from gateway.store.database import Database
 from gateway.store.devices import Devices
 from gateway.store.series import Row, Series
@@ -22,27 +23,11 @@ from gateway.tables.logger.table import Column, Table
 from gateway.times import END_OF_TIME
 
 FOLD_AT = 20_000  # readings in the tail, which every writer holds in memory
-_RUN = 100  # readings in a row of the log, so that it fits a page
 _TRIM_ROWS = 2000
 _READ_AHEAD = 20_000
 _AT_ONCE = 256  # readings in one INSERT, which halves the cost of each
 _INSERT = "INSERT OR FAIL INTO history (series, flags, channel, time, value) VALUES (?1, ?2, ?3, ?4, ?5)"
 _INSERT_MANY = _INSERT + ", (?1, ?2, ?3, ?, ?)" * (_AT_ONCE - 1)
-_encode = msgspec.msgpack.Encoder().encode
-
-_Key = tuple[int, int, int]
-"""A column's series, flags and channel."""
-
-
-class _Grid(msgspec.Struct, gc=False):
-    """A run that came from a table, in half the bytes of its rows."""
-
-    keys: list[_Key]
-    times: Sequence[int]
-    values: list[Value | None]  # row by row
-
-
-_decode_run = msgspec.msgpack.Decoder(list[Row] | _Grid).decode
 
 
 class Readings:
@@ -76,8 +61,7 @@ class Readings:
 
         With `replace`, one that differs is overwritten, and logged again as corrected.
         """
-        self._write()
-        self._fold()
+        self.fold()
         found, logged = [], []
         for column in table.columns:
             stored: dict[int, Value] = {}
@@ -86,13 +70,13 @@ class Readings:
                 stored, new = self._add_column((series, flags, channel), table.times, column, replace)
                 logged.append(((series, flags, channel), new))
             found.append(stored)
-        for at in range(0, len(logged), _RUN):
-            self._append(_grids(table.times, logged[at : at + _RUN]))
+        for at in range(0, len(logged), runs.LENGTH):
+            self._append(runs.of_columns(table.times, logged[at : at + runs.LENGTH]))
         self._meta.put("folded", self.head())
         return found
 
     def _add_column(
-        self, key: _Key, times: Sequence[int], column: Column, replace: bool
+        self, key: runs.Key, times: Sequence[int], column: Column, replace: bool
     ) -> tuple[dict[int, Value], Column]:
         """Returns what was stored before, and the column without that."""
         series, flags, channel = key
@@ -103,7 +87,7 @@ class Readings:
                 rows = [(time, series, value, flags | CORRECTED, channel) for time, value in changed]
                 sql = "UPDATE history SET (value, flags, channel) = (?3, ?4, ?5) WHERE time = ?1 AND series = ?2"
                 self._db.executemany(sql, rows)
-                self._append(_runs(rows))
+                self._append(runs.of_rows(rows))
             column = Column(column.sensor, column.unit, [None if time in stored else value for time, value in pairs])
         self._insert(list(key), *_filled(times, column))
         return stored, column
@@ -147,8 +131,7 @@ class Readings:
 
     def take_back(self, fitting: Fitting, since: int, until: int = END_OF_TIME) -> list[Item]:
         """Removes from history what a box measured after it had come off its device, and returns it."""
-        self._write()
-        self._fold()
+        self.fold()
         rows = self._db.execute(
             """DELETE FROM history WHERE (series, channel) IN (SELECT series, id FROM channels WHERE fitting = ?)
                AND time >= ? AND time < ? RETURNING time, series, value, flags, channel""",
@@ -160,21 +143,37 @@ class Readings:
         return self._db.value("SELECT max(position) FROM reading_log") or 0
 
     def count_after(self, position: int) -> int:
-        return self.head() - position
+        return self.head() - position - sum(end - start for start, end in self._leaps() if end > position)
 
     def after(self, position: int, limit: int) -> tuple[list[Item], int]:
         sql = "SELECT position, readings FROM reading_log WHERE position > ? AND position <= ?"
         readings: list[Item] = []
         with self._db.snapshot():
-            for last, run in self._db.execute(sql, (position, position + max(limit, _RUN))).fetchall():
-                rows = _decode(run)
+            for start, end in self._leaps():
+                position = end if position == start else position
+            for last, run in self._db.execute(sql, (position, position + max(limit, runs.LENGTH))).fetchall():
+                rows = runs.decode(run)
                 readings += self.series.tall(rows, first_seq=last - len(rows) + 1)
                 position = last
         return readings, position
 
+    def fold(self) -> None:
+        """Afterwards history holds every reading."""
+        self._write()
+        self._fold()
+
+    def leap_to(self, position: int) -> None:
+        """The positions in between are never used."""
+        self.fold()
+        self._meta.put("leaps", [*self._leaps(), (self.head(), position)])
+        self._meta.put("folded", self._append([(position - self.head(), runs.EMPTY)]))
+
+    def _leaps(self) -> list[tuple[int, int]]:
+        return self._meta.get("leaps") or []
+
     def trim(self, delivered: int | None) -> None:
         """The newest row always stays, so that positions go on from it."""
-        limit = min(self._folded(), self.head() - 1, END_OF_TIME if delivered is None else delivered)
+        limit = min(self._folded(), self.head() - 1, self.head() if delivered is None else delivered)
         sql = f"SELECT position FROM reading_log WHERE position <= ? LIMIT {_TRIM_ROWS}"
         if self._db.value(f"SELECT EXISTS ({sql})", limit):
             with self._db.transaction():
@@ -192,8 +191,8 @@ class Readings:
 
     def unfolded(self) -> list[Row]:
         """What readers must add to history, in the same snapshot."""
-        runs = self._db.execute("SELECT readings FROM reading_log WHERE position > ?", [self._folded()])
-        return [row for (run,) in runs for row in _decode(run)]
+        logged = self._db.execute("SELECT readings FROM reading_log WHERE position > ?", [self._folded()])
+        return [row for (run,) in logged for row in runs.decode(run)]
 
     def _load_tail(self) -> dict[tuple[int, int], Row]:
         self._tail = {row[:2]: row for row in self.unfolded()}
@@ -206,13 +205,15 @@ class Readings:
 
     def _write(self) -> None:
         rows, self._unwritten = self._unwritten, []
-        if rows and self._append(_runs(rows)) - self._folded() >= FOLD_AT:
+        if rows and self._append(runs.of_rows(rows)) - self._folded() >= FOLD_AT:
             self._fold()
 
-    def _append(self, runs: Iterable[tuple[int, bytes]]) -> int:
+    def _append(self, encoded: Iterable[tuple[int, bytes]]) -> int:
         """Takes each run with its length, and returns the log's new head."""
         head = self.head()
-        self._db.executemany("INSERT INTO reading_log VALUES (?, ?)", [(head := head + n, run) for n, run in runs if n])
+        self._db.executemany(
+            "INSERT INTO reading_log VALUES (?, ?)", [(head := head + n, run) for n, run in encoded if n]
+        )
         return head
 
     def _fold(self) -> None:
@@ -232,26 +233,3 @@ def _filled(times: Sequence[int], column: Column) -> tuple[Sequence[int], Sequen
         return times, column.values
     wanted = [value is not None for value in column.values]
     return list(compress(times, wanted)), list(compress(column.values, wanted))
-
-
-def _runs(rows: list[Row]) -> Iterator[tuple[int, bytes]]:
-    for at in range(0, len(rows), _RUN):
-        yield min(_RUN, len(rows) - at), _encode(rows[at : at + _RUN])
-
-
-def _grids(times: Sequence[int], columns: list[tuple[_Key, Column]]) -> Iterator[tuple[int, bytes]]:
-    keys, width, height = [key for key, _ in columns], len(columns), _RUN // len(columns)
-    values: list[Value | None] = [None] * (width * len(times))
-    for at, (_, column) in enumerate(columns):
-        values[at::width] = column.values
-    full = all(column.full for _, column in columns)
-    for at in range(0, len(times), height):
-        part = values[at * width : (at + height) * width]
-        yield len(part) - (0 if full else part.count(None)), _encode(_Grid(keys, times[at : at + height], part))
-
-
-def _decode(data: bytes) -> list[Row]:
-    if isinstance(run := _decode_run(data), list):
-        return run
-    cells = zip(product(run.times, run.keys), run.values, strict=True)
-    return [(time, key[0], value, key[1], key[2]) for (time, key), value in cells if value is not None]

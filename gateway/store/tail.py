@@ -6,13 +6,10 @@ Between two folds the log only grows, so only what is new is decoded.
 from bisect import bisect_left
 from typing import Any
 
-import msgspec
-
+from gateway.store import runs
 from gateway.store.database import Database
 from gateway.store.series import Row
 from gateway.store.states import States
-
-_decode = msgspec.msgpack.Decoder(list[Row]).decode
 
 
 class Tail:
@@ -32,11 +29,11 @@ class Tail:
     def _catch_up(self) -> None:
         if (folded := self._meta.get("folded") or 0) != self._folded:
             self._forget(folded)
-        runs = self._db.execute("SELECT position, readings FROM reading_log WHERE position > ?", [self._position])
+        logged = self._db.execute("SELECT position, readings FROM reading_log WHERE position > ?", [self._position])
         grown = set()
-        for position, run in runs.fetchall():
+        for position, run in logged.fetchall():
             self._position = position
-            for row in _decode(run):
+            for row in runs.decode(run):
                 self._by_series.setdefault(row[1], []).append(row)
                 grown.add(row[1])
         for series in grown:

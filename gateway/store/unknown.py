@@ -1,14 +1,21 @@
 """Boxes that were heard but are not in the device table."""
 
+from typing import Any
+
 from gateway.model import Item, Message, Uplink
 from gateway.store.database import Database
+from gateway.store.states import States
 
 KEPT = 10_000
 
 
 class Unknown:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, meta: States[Any]) -> None:
+        self._db, self._meta = db, meta
+
+    @property
+    def dropped(self) -> int:
+        return self._meta.get("unknown_dropped") or 0
 
     def count(self, uplink: Uplink, message: Message) -> None:
         count = self._db.value(
@@ -25,6 +32,7 @@ class Unknown:
                    WHERE deviceid IN (SELECT deviceid FROM unknown_devices ORDER BY last_heard LIMIT ?)""",
                 [KEPT // 10],
             )
+            self._meta.put("unknown_dropped", self.dropped + KEPT // 10)
 
     def all(self) -> list[Item]:
         return list(self._db.tables.query("SELECT * FROM unknown_devices ORDER BY last_heard DESC"))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gateway.store.library import Migrations, Tables
 
+VERSION = 1  # how many migrations there are
 migrations = Migrations("rimegate")
 
 

@@ -1,0 +1,82 @@
+"""Looks after the disk: warns before it is full, applies the retention, and has the database checked once."""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+
+import structlog
+
+from gateway.clock import Clock
+from gateway.config.storage import Storage
+from gateway.errors import StorageError
+from gateway.store import Store, retention
+from gateway.times import DAY
+
+DISK_ALERT, LOG_ALERT, DAMAGE_ALERT = "disk", "write-ahead-log", "database-damaged"
+_MB = 10**6
+_USUAL_WARNING, _LARGEST_LOG = 1000 * _MB, 256 * _MB
+_STEPS_IN_A_ROUND = 5
+
+
+class Upkeep:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
+        self._dropping: Iterator[None] = iter(())
+        self._last_pass: int | None = None
+        self._verdict: list[str | None] = []
+
+    def start_check(self) -> None:
+        """In the background, since reading years of history off a card takes a while and alarms cannot wait."""
+        threading.Thread(target=self._check, daemon=True).start()
+
+    def round(self, settings: Storage) -> None:
+        if self._verdict:
+            self._settle(DAMAGE_ALERT, self._verdict[0], "the database is sound")
+            self._verdict = []
+        self._watch_room(settings)
+        if settings.retention:
+            self._drop_old(settings.retention)
+        else:
+            self._dropping = iter(())
+
+    def _check(self) -> None:
+        try:
+            with Store(self._store.database.path, read_only=True) as store:
+                store.database.verify()
+        except StorageError as error:
+            structlog.get_logger().error(str(error))  # the alert may be beyond storing
+            self._verdict = [str(error)]
+        else:
+            self._verdict = [None]
+
+    def _watch_room(self, settings: Storage) -> None:
+        database = self._store.database
+        with database.errors_in_words():
+            disk, log_bytes = shutil.disk_usage(database.path.parent), database.log_size()
+        least = settings.warn_below_mb * _MB if settings.warn_below_mb else min(_USUAL_WARNING, disk.total // 5)
+        is_low = disk.free < (1.1 * least if self._store.alerts.find(DISK_ALERT) else least)
+        low = f"the disk has {disk.free // _MB} MB left; make room, or set [storage] retention"
+        self._settle(DISK_ALERT, low if is_low else None, "there is room again")
+        held = f"the database's log has grown to {log_bytes // _MB} MB; close whatever else has {database.path} open"
+        self._settle(LOG_ALERT, held if log_bytes > _LARGEST_LOG else None, "it has shrunk again")
+
+    def _drop_old(self, kept: int) -> None:
+        now, monotonic = self._clock.now(), self._clock.monotonic()
+        if self._last_pass is None or monotonic - self._last_pass >= min(DAY, kept // 10):
+            self._dropping = retention.drop_before(self._store, self._believable(now, monotonic) - kept)
+        with suppress(StopIteration):
+            for _ in range(_STEPS_IN_A_ROUND):
+                next(self._dropping)
+
+    def _believable(self, now: int, monotonic: int) -> int:
+        """A clock that leaps years ahead must not take the history with it, so this gains on it only slowly."""
+        elapsed = monotonic - self._last_pass if self._last_pass is not None else DAY
+        with self._store.transaction():
+            time = min(now, (self._store.meta.get("retention_time") or now) + 2 * elapsed)
+            self._store.meta.put("retention_time", time)
+        self._last_pass = monotonic
+        return time
+
+    def _settle(self, rule: str, problem: str | None, outcome: str) -> None:
+        self._store.alerts.settle(rule, None, self._clock.now(), problem, outcome)
