@@ -218,6 +218,9 @@ def test_rows_join_by_their_time_and_an_inactive_devices_can_be_replayed(site):
     assert [each["deviceid"] for each in site.readings("--device", "freezer")] == [FREEZER, "A840410000000009"]
     assert site.json("devices", "show", "Hut 7")["offline_after"] == "off"
     assert site.reasons() == ["inactive"] * 2
+    site.run("devices", "set", "retired", "active=1")
+    site.run("dead-letters", "replay")
+    assert site.values("t", "--device", "retired") == [0, 1] and not site.reasons()
 
 
 def test_a_followed_logger_is_watched_and_its_rows_go_upstream(site):

@@ -45,6 +45,8 @@ SHAPES = {
     "aligned by spaces": "# time   temp [°C]\n2026-03-25 14:00:00   -18.5\n2026-03-25 14:30:00   -18\n",
     "a column for each part": "Year,Month,Day,Hour,Minute,Temp °C\n2026,3,25,14,0,-18.5\n2026,3,25,14,30,-18\n",
     "day of the year": "year,doy,hhmm,Temp °C\n2026,84,1400,-18.5\n2026,84,1430,-18\n",
+    "dates at midnight": "Date,Time,Temp °C\n25/03/2026 00:00,14:00,-18.5\n25/03/2026 00:00,14:30,-18\n",
+    "unit first": "Timestamps, °C Temp\n2026-03-25 14:00,-18.5\n2026-03-25 14:30,-18\n",
     "packed": "date,time,Temp °C\n20260325,140000,-18.5\n20260325,143000,-18\n",
     "unix seconds": "timestamp,Temp °C\n1774447200,-18.5\n1774449000,-18\n",
     "unix milliseconds": "Temp °C|epoch_ms\n-18.5|1774447200000\n-18|1774449000000\n",
@@ -120,6 +122,7 @@ def test_a_time_format_settles_a_date_and_a_time_in_two_columns(site, pattern):
         ("time,t\n2026-03-25 14:00,-18,5\n2026-03-25 14:30,-18,1\n", "decimal comma"),
         ('time,t\n2026-03-25 14:00,"1,234"\n', "may be 1.234 or 1234"),
         ("date,time,t\n2026-03-25,11:00:00 odp.,1\n", "the time of day"),
+        ("Date,Time,T\n13-MAR-26,10.00.00,1\n13-MAR-26,10.10.00,2\n", "the time of day"),
         ("time,room,station,t\n2026-03-25 14:00,1,a,1\n2026-03-25 14:01,1,b,9\n", "--device-field station"),
         (rows(*["13/01/2026", "14/01/2026", "01/15/2026", "01/16/2026"]), "not all in one order"),
     ],
@@ -148,6 +151,11 @@ def test_bad_cells_and_rows_are_recorded_by_line_and_the_rest_goes_on(site):
 def test_a_header_further_down_is_followed(site):
     import_(site, "time,a,b\n2026-03-25 14:00,1,2\ntime,a,b\nb,time,c,a\n4,2026-03-25 14:30,5,3\n")
     assert [each[1:3] for each in brief(site)] == [("a", 1), ("b", 2), ("a", 3), ("b", 4), ("c", 5)]
+
+
+def test_notes_between_headers_that_take_turns_are_passed_once(site):
+    import_(site, "time,a,b\n2026-03-25 14:00,1,2\nNotes:\ntime,b,a\nNotes:\ntime,a,b\n2026-03-25 14:30,3,4\n")
+    assert site.values("a") == [1, 3]
 
 
 def test_a_unit_that_changes_stays_with_its_value(site):

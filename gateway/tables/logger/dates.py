@@ -25,6 +25,7 @@ _CLOCK = re.compile(
 )
 _WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
 _PACKED = re.compile(r"00000000(?:([T _-]?)(0000|000000)(Z?))?")
+_CLOCK_NAME = r"(local_|utc_)?(time|uhrzeit|zeit|heure)(?!_of_m)(_\w+)?"
 _PARTS = {
     "y": "year|yr|yyyy|yy|jahr|year_rtm",
     "M": "month|mon|mo|monat",
@@ -129,6 +130,10 @@ def find_time(header: Sequence[str], columns: Sequence[Sequence[str]]) -> TimeFi
         for at, cells in enumerate(columns)
         if (pattern := _usual([date_pattern(cell) for cell in cells]) or _numeric_pattern(header[at], cells))
     ]
+    if len(found) > 1:  # 10.30.00 under "Time" is no date
+        dotted = [at for at, cells in enumerate(columns) if _mostly(r"\d\d?\.\d\d\.\d\d", cells)]
+        clocks = {at for at in dotted if re.fullmatch(_CLOCK_NAME, snake(header[at]))}
+        found = [fields for fields in found if not clocks & fields.keys()]
     if parts := _from_parts(header, columns):
         found.append(parts)
 
@@ -170,8 +175,12 @@ def _completed(fields: TimeFields, header: Sequence[str], columns: Sequence[Sequ
     if field.pattern in _COUNT_RANGES:
         return fields
     others = sorted(set(range(len(columns))) - {first}, key=lambda at: (abs(at - first), at < first))
+    near = [at for at in others if abs(at - first) == 1 or re.fullmatch(_CLOCK_NAME, snake(header[at]))]
+    midnights = {match and match[0] for match in (re.search(" 00?:00(:00)?$", cell) for cell in columns[first])}
+    if len(midnights) == 1 and None not in midnights and any(_clock_alone(columns[at][0]) for at in near):
+        field = fields[first] = _stamp(f"{field.pattern.partition(' HH')[0]}{midnights.pop()}")  # a spreadsheet's date
     if "mm" not in field.pattern:
-        clocks = ((at, _usual([_clock_alone(cell) for cell in columns[at]])) for at in others)
+        clocks = ((at, _usual([_clock_alone(cell) for cell in columns[at]])) for at in near)
         if clock := next(({at: _stamp(pattern)} for at, pattern in clocks if pattern), None):
             fields |= clock
         elif packed := next((at for at in others if _is_packed_clock(header[at], columns[at])), None):

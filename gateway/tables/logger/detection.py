@@ -23,7 +23,9 @@ _USUAL_BAD_VALUES = ("-6999", "-7999", "-9999", "-9999.9", "-99999")
 _ALWAYS_COUNTER = re.compile(r"#|rec(ord)?|rec(ord)?_?(no|nr|nbr|num|number)|row|index|idx|unnamed_0")
 _MAYBE_COUNTER = re.compile(r"|n|no|nr|num|number|seq\w*|scan|line|pos\w*|(sample|reading|log|entry|point)s?(_\w+)?")
 _LABEL = re.compile(r"(\w+_)?(id|sn|s_n|serial|serial_(no|nr|number)|seriennummer)|elapsed\w*")
-_SOURCE = re.compile(r"(device|station|sensor|logger|node|transmitter|probe|site|location)(_?(id|name|no))?|id|name")
+_SOURCE = re.compile(
+    r"(device|station|sensor|logger|node|transmitter|probe|site|location|room|entity)(_?(id|name|no))?|id|name"
+)
 _QUANTITY = re.compile(r"(sensor|parameter|variable|metric|quantity|channel|measurement|type)(_name)?")
 _BY_HAND = "describe the columns with --fields and --formats (in a config, fields and formats)"
 

@@ -61,7 +61,10 @@ def name_and_unit(header: str) -> tuple[str, str | None]:
         is_label = after in ("A", "C", "F", "K", "W", "in") and not re.search(r"(?i),|te?mp|curr|power|rain", text)
         if _UNIT.fullmatch(after) and not is_label and (name := snake(before).removesuffix("_in")):
             return name, after
-    return snake(text), text if text[:1] in ("°", "%") else None
+    unit, _, rest = text.partition(" ")
+    if re.search("^[°%]|[²³]", unit) and _UNIT.fullmatch(unit):
+        return snake(rest or unit), unit
+    return snake(text), None
 
 
 def named_fields(header: Sequence[str], units: Sequence[str | None]) -> list[Field]:
@@ -126,6 +129,7 @@ def find_names(above: Sequence[list[str]], time_column: int, values: Sequence[in
     worded = [at for at in worded if not next(filter(None, above[at])).endswith(":")]
     naming = [at for at in worded if not all(map(is_unit, cells(at)))]
     distinct = [at for at in naming if 2 * len(set(cells(at))) > len(cells(at))]
+    distinct.sort(key=lambda at: 4 * sum(map(is_unit, cells(at))) >= len(cells(at)))
     timed = [at for at in near if names_time(at) and cells(at)]
     timed.sort(key=lambda at: "TS" in above[at] or any(map(is_unit, cells(at))))  # rows of units come last
     choices = [at for at in timed if at in naming] or [at for at in worded[:1] if at in timed] or distinct or timed

@@ -180,7 +180,7 @@ class RowReader:
     ) -> None:
         """A footer is left unread, so that it becomes a bad row if rows ever follow it."""
         end = footer = len(records)
-        while end and end - 1 in timeless:
+        while end and end - 1 in timeless and block.layout is self.layout:  # a new header has been used
             end -= 1
             if self._may_begin_footer(records[end]):
                 footer = end
