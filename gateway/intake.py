@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+from msgspec.structs import replace
+
 from gateway import codecs, envelopes, repeats, vendor_codecs
 from gateway.clock import Clock
 from gateway.config import Config
@@ -15,13 +17,15 @@ from gateway.recorder import CLOCK_TOLERANCE, Recorder, fitted_at, is_row, mispl
 from gateway.store import Store
 from gateway.store.dead_letters import DeadLetter
 from gateway.store.states import Link, add_counts
-from gateway.watch import hear
+from gateway.times import SECOND
+from gateway.watch import hear, steps
 
 if TYPE_CHECKING:
     from gateway.radio.network import Network
 
 Outcome = Literal["stored", "repeat", "ignored", "unknown", "rejected", "unreadable", "foreign", "forged", "replayed"]
 
+_LEAST_PACE = 10 * SECOND
 # A replay cannot mend these.
 _FINAL_REASONS = (
     "conflict",
@@ -39,7 +43,7 @@ _FINAL_REASONS = (
 class Intake:
     def __init__(self, store: Store, config: Config, clock: Clock) -> None:
         self._store, self._config, self._clock = store, config, clock
-        self.recorder = Recorder(store, config)
+        self.recorder = Recorder(store, config, clock)
         self._backfilling = {name for name, each in config.inputs.items() if getattr(each, "backfill", False)}
 
     @cached_property
@@ -51,7 +55,10 @@ class Intake:
     def take(self, messages: Iterable[Message]) -> Counter[Outcome]:
         outcomes: Counter[tuple[str, Outcome]] = Counter()
         with self._store.transaction():
-            stamp_flags = 0 if self._clock.trusted() else CLOCK
+            span, now = steps.follow(self._store, self._clock), self._clock.now()
+            stamp_flags = span.flags
+            if span.step and span.step.is_recent(now):
+                messages = (replace(each, received=span.step.arrival(each.received, now)) for each in messages)
             for message in messages:
                 try:
                     outcome = self._process(message, stamp_flags)
@@ -67,6 +74,7 @@ class Intake:
         letters, outcomes = self._store.dead_letters, Counter[Outcome]()
         for page in letters.pages():
             with self._store.transaction():
+                steps.follow(self._store, self._clock)
                 for letter in filter(wanted, page):
                     outcome = self._replay(letter)
                     if outcome not in ("rejected", "unknown"):
@@ -116,14 +124,20 @@ class Intake:
             decoded = self._decode(uplink, partnumber)
             flags = stamp_flags if uplink.time is None else 0
             if backfills and not message.replayed and fitting.until is None and codecs.decoder_for(partnumber):
-                backfill.follow(self._store, fitting.device, uplink, decoded, None if flags else time)
+                is_doubtful = flags & CLOCK and not self._clock.is_the_only_one
+                backfill.follow(self._store, fitting.device, uplink, decoded, None if is_doubtful else time)
             outcome = self._record(decoded, uplink, fittings, time, flags, received)
         except Rejection as rejection:
             rejection.deviceid, rejection.name, rejection.time = uplink.deviceid, fitting.device.name, time
             raise
         link.recent = repeats.remember(link.recent, uplink, time)
         if outcome != "repeat" and not ((message.retained or message.replayed) and time > received + CLOCK_TOLERANCE):
-            self._note_heard(uplink, decoded, message, min(time, received), link, fitting)
+            heard = min(time, received)
+            if abs(time - received) > CLOCK_TOLERANCE:
+                heard = _heard_despite_skew(link, message, time, received)
+            elif link.skewed:
+                link.skewed = None
+            self._note_heard(uplink, decoded, message, heard, link, fitting)
         return outcome
 
     def _decode(self, uplink: Uplink, partnumber: str | None) -> Decoded:
@@ -142,12 +156,14 @@ class Intake:
     ) -> Outcome:
         """Stores each sample where the box was at that sample's time."""
         outcome: Outcome = "ignored"
-        rejection, samples = None, decoded.samples
+        rejection, samples, record_flags = None, decoded.samples, 0
         if samples and samples[0].time is not None:
             samples = records.sift(self._store, fittings, samples, sent)
+            # Where there is no other clock, the sensor has its time from ours.
+            record_flags = sent_flags if sent_flags & CLOCK and self._clock.is_the_only_one else 0
             outcome = "repeat" if len(samples) < len(decoded.samples) else outcome
         for sample in samples:
-            time, flags = (sent - sample.age, sent_flags) if sample.time is None else (sample.time, 0)
+            time, flags = (sent - sample.age, sent_flags) if sample.time is None else (sample.time, record_flags)
             fitting = fitted_at(fittings, time)
             if not fitting or not fitting.device.active:
                 rejection = misplaced(fitting, time)
@@ -198,6 +214,16 @@ def _time_of(uplink: Uplink, message: Message, link: Link) -> int:
     crowded = 0 <= link.stamped - message.received < repeats.WINDOW  # more is a clock that stepped back
     link.stamped = link.stamped + 1 if crowded else message.received
     return link.stamped
+
+
+def _heard_despite_skew(link: Link, message: Message, time: int, received: int) -> int:
+    """Old uplinks that come as far apart as they are dated are no backlog: they are live, and our clock is fast."""
+    if message.retained or message.replayed:
+        return min(time, received)
+    (last_time, last_received), link.skewed = link.skewed or (time, received), (time, received)
+    apart = time - last_time
+    is_live = apart >= _LEAST_PACE and abs(received - last_received - apart) < apart / 4
+    return received if is_live else min(time, received)
 
 
 def _check(uplink: Uplink, message: Message, fitting: Fitting) -> None:

@@ -20,6 +20,9 @@ LOGS: tuple[Log, ...] = ("alerts", "readings", "dead-letters")  # the most urgen
 
 BACKFILL, SUSPECT, CORRECTED, CLOCK = 1, 2, 4, 8
 _FLAG_NAMES = {BACKFILL: "backfill", SUSPECT: "suspect", CORRECTED: "corrected", CLOCK: "clock"}
+SPAN_SHIFT = 8
+"""Above these bits, flags hold the number of the unsynchronised span of our clock that stamped the reading."""
+SHOWN_FLAGS = (1 << SPAN_SHIFT) - 1
 
 MAX_MESSAGE_BYTES = 256 * 1024
 

@@ -6,14 +6,16 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
+from gateway.clock import Clock
 from gateway.config import Config
 from gateway.errors import Rejection
 from gateway.model import CLOCK, Fitting, Measurement, Value, normal_id
 from gateway.ruling import Ruling
-from gateway.store import Store
+from gateway.store import Store, spans
 from gateway.store.dead_letters import DeadLetter
 from gateway.tables.logger.table import Table
 from gateway.times import MINUTE, utc_text
+from gateway.watch import steps
 
 CLOCK_TOLERANCE = 5 * MINUTE
 """A time further than this ahead of its arrival is doubtful."""
@@ -38,15 +40,15 @@ class HeldRow(Struct):
 
 
 class Recorder:
-    def __init__(self, store: Store, config: Config) -> None:
-        self._store, self.ruling = store, Ruling(store, config)
+    def __init__(self, store: Store, config: Config, clock: Clock | None = None) -> None:
+        self._store, self._clock, self.ruling = store, clock or Clock(), Ruling(store, config)
 
     def record(
         self, fitting: Fitting, time: int, measurements: list[Measurement], flags: int, received: int
     ) -> tuple[list[Measurement], Rejection | None]:
         """Inside a transaction. Returns what was new, and the first clash with a stored value."""
         if time > received + CLOCK_TOLERANCE:
-            flags |= CLOCK
+            flags |= self._flag_for_the_future()
         add, new, conflict = self._store.readings.add, [], None
         for measurement in measurements:
             if (first := add(fitting, time, measurement, flags)) is None:
@@ -60,6 +62,8 @@ class Recorder:
     def record_table(self, fitting: Fitting, table: Table, received: int, *, replace: bool = False) -> Recorded:
         """`record` for rows whose times rise. With `replace`, a value that differs wins."""
         recorded = Recorded()
+        if (step := steps.follow(self._store, self._clock).step) and step.is_recent(now := self._clock.now()):
+            received = step.arrival(received, now)
         if len(table.times) * len(table.columns) < _BULK_FROM and not replace:
             for at, time in enumerate(table.times):
                 new, conflict = self.record(fitting, time, measurements := table.measurements(at), 0, received)
@@ -70,7 +74,7 @@ class Recorder:
                     recorded.repeats += len(measurements) - len(new)
             return recorded
         doubtful = bisect_right(table.times, received + CLOCK_TOLERANCE)
-        for rows, flags in ((range(doubtful), 0), (range(doubtful, len(table.times)), CLOCK)):
+        for rows, flags in ((range(doubtful), 0), (range(doubtful, len(table.times)), self._flag_for_the_future())):
             if rows:
                 part = table.select(rows)
                 found = self._store.readings.add_table(fitting, part, flags, replace=replace)
@@ -95,6 +99,11 @@ class Recorder:
         if (device := devices.named(name_or_id)) and not device.removed:
             return devices.fittings_of(device)
         return devices.fittings_of_box(normal_id(name_or_id))
+
+    def _flag_for_the_future(self) -> int:
+        """A clock that is itself in doubt is most likely slow, and cannot judge another."""
+        span = spans.current(self._store)
+        return 0 if span and span.standing == "doubtful" else CLOCK
 
     def _feed(self, fitting: Fitting, table: Table, found: list[dict[int, Value]], flags: int, received: int) -> None:
         if not self.ruling.watches(fitting.device):

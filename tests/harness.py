@@ -79,6 +79,7 @@ def is_listening(port):
 class HandClock(Clock):
     def __init__(self, now=NOON):
         self.wall, self.steady, self.is_trusted = now, 0, True
+        self.asleep, self.boot_id, self.is_known = 0, "first", True
 
     def now(self):
         return self.wall
@@ -86,8 +87,14 @@ class HandClock(Clock):
     def monotonic(self):
         return self.steady
 
-    def trusted(self):
-        return self.is_trusted
+    def slept(self):
+        return self.asleep
+
+    def standing(self):
+        return "doubtful" if not self.is_trusted else "synchronised" if self.is_known else "unknown"
+
+    def reboot(self, wall):
+        self.wall, self.steady, self.asleep, self.boot_id = wall, 0, 0, f"after {self.boot_id}"
 
     def advance(self, millis):
         self.wall += millis

@@ -112,7 +112,7 @@ def test_doubtful_times_are_flagged(site):
         uplink(time=None), uplink(time=NOON - 1), uplink(time=NOON + DAY), uplink(hex_="f8f8089801c2410000003c")
     )
     flags = [each.get("flags") for each in site.readings("--sensor", "temperature")]
-    assert flags == [["backfill", "clock"], None, ["clock"], ["clock"]]
+    assert flags == [["backfill", "clock"], None, ["clock"], None], "a doubtful clock judges no other"
 
 
 def test_a_retained_message_with_no_time_is_not_dated_now(site):

@@ -75,10 +75,13 @@ def close(session: Session, id_: int, note: str, user: str) -> None:
 @pass_session
 def silence(session: Session, name_or_id: str, length_text: str, note: str | None, user: str) -> None:
     """Tell nobody of a device's alerts for a while. They are still recorded."""
+    from gateway.watch import steps
+
     try:
         length = 0 if length_text.lower() == "off" else parse_duration(length_text)
     except ValueError as error:
         raise UserError(f"--for: {error}") from None
+    steps.follow(session.store, session.clock)  # or the daemon would take this silence to be from before a step
     device, now = session.store.devices.find(name_or_id), session.clock.now()
     session.store.alerts.silences.set(device, user, now, length, note)
     until = local_text(now + length, session.config.timezone)

@@ -11,6 +11,7 @@ from gateway.notify.letter import Letter
 from gateway.notify.sending import Kind, check_url, send
 from gateway.runtime import Runtime
 from gateway.times import HOUR, MINUTE, SECOND
+from gateway.watch import steps
 from gateway.worker import Backoff, Worker, in_words
 
 _LOOK_EVERY_S = 0.25
@@ -30,7 +31,7 @@ class Route(Worker):
         self._basis: object = None  # what the agenda was drawn up from
         self._drawn_up = self._changed = self._imported = self._readings = 0
         self._waiting_since: int | None = None
-        self._unrecorded: tuple[int, Agenda] | None = None
+        self._unrecorded: Agenda | None = None
         self._told_of_trouble: int | None = None
 
     async def connect_and_serve(self) -> None:
@@ -60,7 +61,7 @@ class Route(Worker):
         if letter:
             await self.send(letter.title(), letter.body(), letter.kind())
             self.report(Health(True))
-            self._unrecorded, self._waiting_since = (self._clock.now(), self._agenda), None
+            self._unrecorded, self._waiting_since = self._agenda, None
             with suppress(StorageError):  # the next look tries again, and sends nothing meanwhile
                 self._record()
 
@@ -68,11 +69,12 @@ class Route(Worker):
         await send(self._settings.secret(), title, body, kind)
 
     def _letter(self) -> Letter | None:
+        span = steps.follow(self._store, self._clock).number
         now, monotonic, runtime = self._clock.now(), self._clock.monotonic(), self._runtime
-        self._draw_up(now, monotonic)
+        self._draw_up(span, now, monotonic)
         if not self._agenda.to_tell():
             self._waiting_since = None
-            self._unrecorded = (now, self._agenda) if self._agenda.dropped else None
+            self._unrecorded = self._agenda if self._agenda.dropped else None
             self.report(Health(True))
             return None
         if not self._has_gathered(now, monotonic):
@@ -80,10 +82,10 @@ class Route(Worker):
         ruling, zone = runtime.intake.recorder.ruling, runtime.config.timezone
         return Letter(self._agenda, self._store, ruling, zone, fahrenheit=self._settings.fahrenheit)
 
-    def _draw_up(self, now: int, monotonic: int) -> None:
+    def _draw_up(self, span: int, now: int, monotonic: int) -> None:
         store, config = self._store, self._runtime.config
         alerts = store.alerts
-        basis = alerts.head(), alerts.notices.mark(), alerts.silences.latest, store.devices.revision, config
+        basis = alerts.head(), alerts.notices.mark(), alerts.silences.latest, store.devices.revision, config, span
         if basis != self._basis or not self._drawn_up <= now < self._agenda.next_due:
             before, self._agenda = self._agenda, agenda_of(self._settings, store, config, now)
             self._basis, self._drawn_up = basis, now
@@ -105,11 +107,11 @@ class Route(Worker):
         return monotonic - max(self._changed, self._imported) >= _QUIET or waited >= _LONGEST_IMPORT
 
     def _record(self) -> None:
-        if self._unrecorded:
-            time, agenda = self._unrecorded
+        if agenda := self._unrecorded:
+            steps.follow(self._store, self._clock)
             told, finished = agenda.new + agenda.still, agenda.over + agenda.past + agenda.dropped
             self._store.alerts.notices.record(
-                self.name, time, [each.id for each in told], [each.id for each in finished]
+                self.name, self._clock.now(), [each.id for each in told], [each.id for each in finished]
             )
             self._unrecorded = self._basis = None
 

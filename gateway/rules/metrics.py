@@ -59,8 +59,8 @@ class Metric(Struct, frozen=True):
     def begin(self, period: Period, now: int) -> None:
         """Starts without a sample. Part of that first period went unseen, so it has no count."""
         if period.end is None or period.end > now + 2 * self.every:  # or the clock has stepped back
-            period.end, period.is_whole = self.end_of_period(now), now % self.every == 0
-            period.time = now
+            period.end, period.is_whole = self.end_of_period(now), now % self.every == 0 and not period.count
+            period.time = min(period.time or now, now)
 
     def tick(self, period: Period, now: int) -> list[tuple[int, float]]:
         """The values of the periods that have ended."""

@@ -10,7 +10,7 @@ from gateway.ruling import missing
 from gateway.ruling.history import Review
 from gateway.ruling.plans import Plan, Plans
 from gateway.ruling.wording import breach_of, usual_message
-from gateway.store import Store
+from gateway.store import Store, spans
 from gateway.store.alerts import Alert
 from gateway.store.limits import Limit
 from gateway.store.rule_states import RuleState
@@ -69,9 +69,11 @@ class Ruling:
         state = self.bring_up_to_date(device, now)
         before = repr(state)
         self._rearm(device, plan, state)
-        self._carry_out(plan.rules.tick(state.memory, until), self._store.devices.fittings_of(device)[-1], plan, state)
-        if (heard := (self._store.links.get(device.deviceid) or Link()).heard) and state.newest < heard <= now:
-            missing.note_report(self._store, device, plan, state, heard, [])
+        if outputs := plan.rules.tick(state.memory, until):
+            self._carry_out(outputs, self._store.devices.fittings_of(device)[-1], plan, state, self._stamp())
+        link = self._store.links.get(device.deviceid) or Link()
+        if link.heard and not link.skewed and state.newest < link.heard <= now:
+            missing.note_report(self._store, device, plan, state, link.heard, [])
         if repr(state) != before:
             self._states.put(key, state)
 
@@ -98,6 +100,7 @@ class Ruling:
                 if alert := self._store.alerts.find(name, device):
                     self._store.alerts.close(alert, now, outcome if step else "the rule was removed")
         state.rules, state.fitting = plan.digest, fitted
+        state.periodic = [step.key for step in plan.rules.steps if step.series in plan.periodic]
         self._states.put(key, state)
         return state
 
@@ -150,7 +153,7 @@ class Ruling:
             state.firing.remove(name)
             del state.memory.states[plan.rules.triggers[name].key]
 
-    def _carry_out(self, outputs: list[Output], fitting: Fitting, plan: Plan, state: RuleState, flags: int = 0) -> None:
+    def _carry_out(self, outputs: list[Output], fitting: Fitting, plan: Plan, state: RuleState, flags: int) -> None:
         for each in outputs:
             if isinstance(each, Event):
                 (self._fire if each.fired else self._release)(each, fitting, plan, state)
@@ -158,7 +161,13 @@ class Ruling:
             if (fitting.since or fitting.until) and not fitting.covers(each.time):
                 fittings = self._store.devices.fittings_of(fitting.device)
                 fitting = next((other for other in fittings if other.covers(each.time)), fitting)
-            self._store.readings.add(fitting, each.time, Measurement(each.series, each.value, each.unit), flags)
+            measurement = Measurement(each.series, each.value, each.unit)
+            own_flags = self._stamp() if each.series in plan.periodic else flags
+            self._store.readings.add(fitting, each.time, measurement, own_flags)
+
+    def _stamp(self) -> int:
+        """The flags of what the gateway's clock dates."""
+        return span.flags if (span := spans.current(self._store)) else 0
 
     def _fire(self, event: Event, fitting: Fitting, plan: Plan, state: RuleState) -> None:
         device, trigger = fitting.device, plan.triggers[event.name]
@@ -172,7 +181,7 @@ class Ruling:
     def _release(self, event: Event, fitting: Fitting, plan: Plan, state: RuleState) -> None:
         state.firing.remove(event.name)
         if alert := self._store.alerts.find(event.name, fitting.device):
-            is_periodic = plan.rules.is_periodic(plan.triggers[event.name].sensor)
+            is_periodic = plan.triggers[event.name].sensor in plan.periodic
             unbroken = is_periodic or event.time - event.since <= (plan.longest_silence or END_OF_TIME)
             recovered = unbroken and alert.deviceid == fitting.deviceid
             self._store.alerts.close(alert, event.time, event.text or "back within the limit", recovered=recovered)

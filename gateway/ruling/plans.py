@@ -26,6 +26,8 @@ class Plan:
             _add(builder, section)
         self.rules = builder.build()
         self.digest = crc32(repr(sorted(step.key for step in self.rules.steps)).encode())
+        self.periodic = set(filter(self.rules.is_periodic, self.rules.makers))
+        """The series that come through a metric, and so have the gateway's times."""
         self.missing_after: dict[str, int] = {}
         """How long each watched sensor may be absent from the device's reports."""
         usual = min(_MISSING_AFTER, longest_silence or _MISSING_AFTER)

@@ -11,10 +11,10 @@ from gateway.ruling import Ruling
 from gateway.ruling.plans import Plan
 from gateway.store import Store
 from gateway.times import END_OF_TIME, MINUTE, SECOND
+from gateway.watch import steps
 
 _LONGEST_WAIT = 10 * MINUTE
 _LONGEST_GRACE = 5 * SECOND  # for a reading that is on its way, or in a broker's backlog at start-up
-_CLOCK_STEP = 5 * SECOND
 _A_PRIME = 7919
 
 
@@ -23,14 +23,16 @@ class Timers:
         self._store, self._clock = store, clock
         self._adopted: tuple[Ruling, str | None] | None = None
         self._due: list[tuple[int, int]] = []
-        self._last_round = self._started = clock.now()
+        self._span, self._started = 0, 0
 
     def round(self, ruling: Ruling) -> None:
-        """Looks at every device only when the config or the device table has changed, or the clock stepped back."""
+        """Looks at every device only when the config or the device table has changed, or the clock has stepped."""
+        span = steps.follow(self._store, self._clock).number
         now, devices = self._clock.now(), self._store.devices
-        if self._adopted != (ruling, devices.revision) or now < self._last_round - _CLOCK_STEP:
+        if span != self._span:
+            self._span, self._started, self._adopted = span, now, None
+        if self._adopted != (ruling, devices.revision):
             self._adopt(ruling, now)
-        self._last_round = now
         if not self._due or self._due[0][0] > now:
             return
         adopted, self._adopted = self._adopted, None  # if the commit fails, the heap is made again
@@ -45,7 +47,7 @@ class Timers:
         self._adopted = adopted
 
     def _adopt(self, ruling: Ruling, now: int) -> None:
-        due, self._started = [], min(self._started, now)
+        due = []
         with self._store.transaction():
             revision = self._store.devices.revision
             for device in self._store.devices.all():

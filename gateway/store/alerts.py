@@ -1,11 +1,13 @@
 """Alerts as they stand, and the log of their changes. A rule has one open alert for each device or subject."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
 import orjson
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.config.rules import Severity
 from gateway.errors import UserError
@@ -189,13 +191,30 @@ class Alerts:
             self.save(alert)
         return alert
 
+    def newest(self) -> int:
+        return self._db.value("SELECT max(id) FROM alerts") or 0
+
+    def move(self, after: int, offset: int, is_stamped: Callable[[str], bool]) -> None:
+        """Redates the alerts that a wrong clock dated. A breach goes with its box's readings. Nobody is told again."""
+        for alert in self._select("id > ?", after):
+            alert.actions = [replace(each, time=each.time + offset) for each in alert.actions]
+            if not alert.breach or is_stamped(alert.deviceid or ""):
+                alert.opened, alert.closed = alert.opened + offset, alert.closed and alert.closed + offset
+                if alert.breach:
+                    alert.breach.since += offset
+            self._update(alert)
+        self._forget()
+
     def save(self, alert: Alert) -> None:
+        self._update(alert)
+        self._note(alert)
+
+    def _update(self, alert: Alert) -> None:
         details = msgspec.json.encode((alert.breach, alert.actions)).decode()
         self._db.execute(
             "UPDATE alerts SET (opened, closed, value, message, outcome, details) = (?, ?, ?, ?, ?, ?) WHERE id = ?",
             (alert.opened, alert.closed, alert.value, alert.message, alert.outcome, details, alert.id),
         )
-        self._note(alert)
 
     def items(self, *, closed_too: bool = False) -> list[Item]:
         return [self.item(alert) for alert in self._select("true" if closed_too else "closed IS NULL")]

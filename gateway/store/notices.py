@@ -45,6 +45,11 @@ class Notices:
             self._db.executemany(f"UPDATE notices SET told = ? {where}", [(now, route, id_) for id_ in told])
             self._db.executemany(f"DELETE FROM notices {where}", [(route, id_) for id_ in finished])
 
+    def move(self, since: int, offset: int) -> None:
+        """After a step of the clock."""
+        for column in ("noticed", "told"):
+            self._db.execute(f"UPDATE notices SET {column} = {column} + ? WHERE {column} >= ?", (offset, since))
+
     def _newest(self) -> int:
         return self._db.value("SELECT max(id) FROM alerts") or 0
 

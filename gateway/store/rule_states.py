@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from gateway.rules import Memory
+from gateway.rules import Memory, Pauses
 from gateway.store.database import Database
 from gateway.store.limits import Limits
 from gateway.store.states import States
@@ -18,6 +18,7 @@ class RuleState(Struct, array_like=True, gc=False):
     lacking: dict[str, int] = {}  # watched sensors, and the first of the reports that have come without them
     missing: list[str] = []  # those of them that an alert was raised for
     firing: list[str] = []
+    periodic: list[str] = []  # the states that follow a metric, and so go by the gateway's clock
 
 
 class RuleStates(States[RuleState]):
@@ -28,6 +29,7 @@ class RuleStates(States[RuleState]):
         db.on_stale.append(self.before_commit.clear)
         super().__init__(db, "device_states", "rules", RuleState)
         self.limits = Limits(db)
+        self.pauses = States(db, "device_states", "pauses", Pauses)
 
     def _finish(self) -> None:
         while self.before_commit:

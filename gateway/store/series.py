@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gateway.model import Device, Fitting, Item, Value, flag_names
+from gateway.model import SHOWN_FLAGS, Device, Fitting, Item, Value, flag_names
 from gateway.store.database import Database
 from gateway.store.devices import Devices
 from gateway.times import utc_text
@@ -53,7 +53,7 @@ class Series:
             reading["seq"], reading["time"], reading["value"] = seq, text, value
             if first_seq is None:
                 del reading["seq"]
-            if flags:
+            if flags & SHOWN_FLAGS:
                 reading["flags"] = flag_names(flags)
             readings.append(reading)
         return readings

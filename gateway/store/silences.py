@@ -55,6 +55,12 @@ class Silences:
         sql = "SELECT * FROM silences WHERE device = ? AND until > ? AND since < ? ORDER BY rowid"
         return [Silence(*row) for row in self._db.execute(sql, (device.id, start, end))]
 
+    def move(self, since: int, offset: int, ending_after: int) -> None:
+        """After a step of the clock, so that each lasts as long as was asked."""
+        sql = "UPDATE silences SET since = since + ?1, until = until + ?1 WHERE since >= ?2 AND until > ?3"
+        self._db.execute(sql, (offset, since, ending_after))
+        self._forget()
+
     def set(self, device: Device, user: str, now: int, length: int, note: str | None = None) -> None:
         """Silences a device from now, in place of any silence that it has. A length of zero only ends that one.
 

@@ -25,6 +25,7 @@ class Link(Struct, omit_defaults=True, gc=False):
     snr: float | None = None
     counter: int | None = None
     stamped: int = 0  # the last time that the gateway gave one of its uplinks
+    skewed: tuple[int, int] | None = None  # its latest uplink's own time and arrival, if they were far apart
     recent: bytes = b""  # see `repeats`
     status: dict[str, Any] = {}
     trouble: Trouble | None = None  # why its latest radio frame gave no readings

@@ -7,20 +7,22 @@ a heap until it could first be overdue, so an uplink costs the watch nothing and
 import heapq
 from collections.abc import Mapping
 
+import structlog
+
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.model import Device, Health
 from gateway.rules import DeviceTimeoutTrigger, Pauses
-from gateway.store import Store
-from gateway.store.states import Link, States
-from gateway.times import MINUTE, SECOND, duration_text, local_text, parse_limit
+from gateway.store import Store, spans
+from gateway.store.states import Link
+from gateway.times import MINUTE, duration_text, local_text, parse_limit
+from gateway.watch import steps
 from gateway.watch.outages import Outages
 
 OFFLINE, MONITORING_GAP = "offline", "monitoring-gap"
 _ANY_INPUT = ""  # stands in for a device that no configured input has heard
 _LONGEST_HEARTBEAT = 5 * MINUTE  # how much listening a power cut can make the watch forget
 _USUAL_LIMIT = 65 * MINUTE
-_CLOCK_STEP = 5 * SECOND
 
 
 def offline_trigger(device: Device, config: Config) -> DeviceTimeoutTrigger | None:
@@ -43,16 +45,14 @@ class Watch:
     def __init__(self, store: Store, config: Config, clock: Clock) -> None:
         """Starts with every input paused since the daemon was last known to run."""
         self._store, self._clock = store, clock
-        self._pauses = States(store.database, "device_states", "pauses", Pauses)
-        self._last_round = clock.now(), clock.monotonic()
+        self._pauses, self._slept = store.rule_states.pauses, clock.slept()
+        self._span = steps.follow(store, clock)
         self._inputs = Outages(store, clock, "input", "its devices are not monitored")
         self.configure(config)
         now, alive = clock.now(), store.meta.get("alive")
         with store.transaction():
             self._pause_all(alive or 0, now)
-            if alive and now - alive >= self._shortest_limit:
-                message = f"rimegate was not running for {duration_text(now - alive)}, so nothing was monitored"
-                store.alerts.open(MONITORING_GAP, None, alive, message, closed=now, severity="warning")
+            self._untold_gap = self._tell_of_gap(alive, now) if alive else None
             self.beat()
 
     def configure(self, config: Config) -> None:
@@ -67,15 +67,17 @@ class Watch:
     def beat(self) -> None:
         """Records that the daemon runs."""
         with self._store.transaction():
+            steps.follow(self._store, self._clock)
             self._store.meta.put("alive", self._clock.now())
         self._last_beat = self._clock.monotonic()
 
     def round(self, inputs: Mapping[str, Health]) -> None:
         """Writes only when something has changed, or a heartbeat is due."""
+        self._follow_clock()
         now, monotonic = self._clock.now(), self._clock.monotonic()
         if self._revision != self._store.devices.revision:
             self.configure(self._config)
-        self._allow_for_clock_step(now, monotonic)
+        self._allow_for_suspend(now)
         listening = {name: health.up for name, health in inputs.items()}
         self._follow(listening | {_ANY_INPUT: not inputs or any(listening.values())}, now)
         self._inputs.round(inputs, min(self._config.alerts.input_down_after, self._shortest_limit))
@@ -91,13 +93,31 @@ class Watch:
             pauses.begin(min(since, now))
             self._pauses.put(name, pauses)
 
-    def _allow_for_clock_step(self, now: int, monotonic: int) -> None:
-        expected = self._last_round[0] + monotonic - self._last_round[1]
-        if abs(now - expected) >= _CLOCK_STEP:
+    def _tell_of_gap(self, stopped: int, started: int) -> tuple[int, int] | None:
+        """Returns one that seems too short to tell of, since a slow clock may be hiding its length."""
+        if started - stopped < self._shortest_limit:
+            return stopped, started
+        message = f"rimegate was not running for {duration_text(started - stopped)}, so nothing was monitored"
+        with self._store.transaction():
+            self._store.alerts.open(MONITORING_GAP, None, stopped, message, closed=started, severity="warning")
+        return None
+
+    def _follow_clock(self) -> None:
+        span = steps.follow(self._store, self._clock)
+        if span.number != self._span.number and span.step:
+            way = "forward" if span.step.offset > 0 else "back"
+            structlog.get_logger().warning(f"the clock has stepped {way} by {duration_text(abs(span.step.offset))}")
+            if self._untold_gap:
+                self._untold_gap = self._tell_of_gap(*map(span.step.moved, self._untold_gap))
+        self._span = span
+        spans.move_some(self._store)
+
+    def _allow_for_suspend(self, now: int) -> None:
+        if (slept := self._clock.slept() - self._slept) >= steps.LEAST_STEP:
             with self._store.transaction():
-                self._pause_all(expected, now)
+                self._pause_all(now - slept, now)
                 self.beat()
-        self._last_round = now, monotonic
+            self._slept += slept
 
     def _follow(self, listening: Mapping[str, bool], now: int) -> None:
         for name, up in listening.items():
@@ -139,22 +159,22 @@ class Watch:
         silent_since = max(link.heard or 0, device.watched_since)
         if remaining := trigger.remaining(silent_since, now, pauses):
             return remaining
-        if offline_trigger(device, self._config) and not self._is_known_dead(device, silent_since):
+        if offline_trigger(device, self._config) and not self._is_known_dead(device, silent_since, now):
             last = f"last heard at {local_text(link.heard, self._config.timezone)}" if link.heard else "never heard"
             message = f"{device.name} has been silent for {duration_text(trigger.timeout)}; {last}"
             self._store.alerts.open(OFFLINE, device, now, trigger.offline_event or message)
         return trigger.timeout // 20  # soon enough to time its next silence
 
-    def _is_known_dead(self, device: Device, silent_since: int) -> bool:
+    def _is_known_dead(self, device: Device, silent_since: int, now: int) -> bool:
         """Somebody has closed the alert for this very silence."""
         alert = self._store.alerts.find(OFFLINE, device) or self._store.alerts.latest(OFFLINE, device)
-        return bool(alert and alert.action("closed") and alert.opened > silent_since)
+        return bool(alert and alert.action("closed") and silent_since < alert.opened <= now)
 
     def _bring_into_the_past(self, device: Device, link: Link, now: int) -> None:
-        """After the clock has stepped back, silence would not start until it had caught up."""
-        if link.heard and link.heard > now + _CLOCK_STEP:
+        """After a boot with the clock behind, silence would not start until it had caught up."""
+        if link.heard and link.heard > now + steps.LEAST_STEP:
             link.heard = now
             self._store.links.put(device.deviceid, link)
-        if device.watched_since > now + _CLOCK_STEP:
+        if device.watched_since > now + steps.LEAST_STEP:
             device.watched_since = now
             self._store.devices.save(device)
