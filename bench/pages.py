@@ -37,7 +37,7 @@ web.listen = "127.0.0.1:{port}"
 FILL = f"""WITH RECURSIVE t (time) AS (SELECT ?1 UNION ALL SELECT time + {STEP} FROM t WHERE time < ?2)
            INSERT INTO history
            SELECT ?3, time, random() % 150 / 100.0 + iif(time / {STEP} % 18, ?5, ?5 + 9), 0, ?4 FROM t"""
-MONTH_AGO, YEAR_AGO = (date.today() - timedelta(days) for days in (30, 365))
+WEEK_AGO, YEAR_AGO = (date.today() - timedelta(days) for days in (6, 365))
 PAGES = {  # and how many times each is timed
     "/": 15,
     "/?q=unit3": 5,
@@ -50,7 +50,7 @@ PAGES = {  # and how many times each is timed
     "/report": 5,
     "/login": 5,
     f"/report/made?device=unit7&first={YEAR_AGO}": 1,
-    f"/report/made?first={MONTH_AGO}": 1,
+    f"/report/made?first={WEEK_AGO}": 1,
 }
 
 
@@ -96,6 +96,11 @@ def memory(pid: int, field: str) -> str:
     return f"{int(found[1]) / 1024:.0f} MiB" if found else "?"
 
 
+def processor_s(pid: int) -> float:
+    """Unlike the time on the wall, this hardly depends on what else the machine is doing."""
+    return sum(int(each.read_text().split()[0]) for each in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
 def measure(folder: Path) -> dict[str, str]:
     clock = Clock()
     with Store(folder / "rimegate.db", "bench") as store, serving(folder) as (connection, pid):
@@ -105,20 +110,24 @@ def measure(folder: Path) -> dict[str, str]:
             )
             headers = {"OD-SESSION": access.start_session(store, user, clock.now())}
 
-        def timed(path: str) -> float:
+        def once(path: str) -> tuple[float, float]:
             with store.transaction():
                 store.readings.add(store.devices.fitting(1), clock.now(), Measurement("probe_temperature", -20))
-            began = time.perf_counter()
+            spent, began = processor_s(pid), time.perf_counter()
             connection.request("GET", path, headers=headers)
             reply = connection.getresponse()
             while reply.read(1 << 20):
                 pass
             assert reply.status == 200, path
-            return 1000 * (time.perf_counter() - began)
+            return time.perf_counter() - began, processor_s(pid) - spent
 
-        figures = {"memory, idle": memory(pid, "VmRSS"), "the very first page": f"{timed('/'):.0f} ms"}
+        def timed(path: str, rounds: int) -> str:
+            wall, processor = map(statistics.median, zip(*(once(path) for _ in range(rounds)), strict=True))
+            return f"{1000 * wall:.0f} ({1000 * processor:.0f})"
+
+        figures = {"memory, idle": memory(pid, "VmRSS"), "the very first page": timed("/", 1)}
         for path, rounds in PAGES.items():
-            figures[path] = f"{statistics.median(timed(path) for _ in range(rounds)):.0f} ms"
+            figures[path] = timed(path, rounds)
         return figures | {"memory, peak": memory(pid, "VmHWM")}
 
 
@@ -134,7 +143,11 @@ def main() -> None:
         prepare(folder, *site)
     if not options.prepare:
         columns = list(map(measure, folders.values()))
-        print(tabulate([[name, *(each[name] for each in columns)] for name in columns[0]], ["median", *folders]))
+        print(
+            tabulate(
+                [[name, *(each[name] for each in columns)] for name in columns[0]], ["median ms (processor)", *folders]
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -70,6 +70,14 @@ def test_a_day_is_the_sites_own(watched, day, after, hours):
     assert f"{hours} hours" in report(watched, day, after, "html")
 
 
+def test_a_time_in_the_repeated_hour_names_its_zone(watched):
+    send(watched, [5, 5, 9, 5, 5, 9, *[5] * 9], parse_iso("2025-11-02T00:40-04:00"))
+    starts = re.findall(
+        r'"Start" class="when">2 Nov 2025, ([^<]*)', report(watched, "2025-11-02", "2025-11-03", "html")
+    )
+    assert starts == ["01:20 EDT", "01:20 EST"]
+
+
 def test_every_excursion_is_listed_with_what_was_done(watched):
     send(watched, [5, 9, 5, 5, 8, 11, 12.5, 10, 9, 5, 1.5, *[5] * 62])
     [alert] = watched.alerts("warm")

@@ -14,7 +14,7 @@ from gateway.model import CLOCK, SUSPECT, Device
 from gateway.recorder import CLOCK_TOLERANCE
 from gateway.report import words
 from gateway.report.chart import Plot, gaps_between
-from gateway.report.subjects import Band, Subject, all_subjects, bands, blocks, longest_silence
+from gateway.report.subjects import Band, Subject, all_subjects, bands, blocks, longest_silence, watched_subjects
 from gateway.report.survey import Reading, Thinning
 from gateway.ruling.missing import MISSING_VALUE
 from gateway.ruling.plans import Plan, Plans
@@ -60,14 +60,11 @@ class Standings:
     def of(self, device: Device) -> Standing:
         store, plan, alerts = self._store, self._plans.of(device), self._alerts[device.id]
         link, limits = store.links.get(device.deviceid) or Link(), plan.limits()
-        names = {each.sensor for each in limits}
-        subjects = all_subjects(store, device, limits, self._now - DAY, self._until)
-        watched = [each for each in subjects if each.sensor in names]
-        main = next((each for each in subjects if not each.is_of_the_box), None)
-        latest = [
-            self._latest(each, bands(limits, each.sensor, self._now - DAY, self._now)[0], plan, link)
-            for each in ([main] if main and main not in watched else []) + watched
-        ]
+        span = self._now - DAY, self._until
+        subjects = watched_subjects(store, device, limits, *span)
+        if not subjects or subjects[0].is_of_the_box:
+            subjects[:0] = [each for each in all_subjects(store, device, limits, *span) if not each.is_of_the_box][:1]
+        latest = [self._latest(each, bands(limits, each.sensor, *span)[0], plan, link) for each in subjects]
         tone, label = _judge(device, link, alerts, latest)
         is_silenced = store.alerts.silences.current(device, self._now) is not None
         return Standing(device, tone, label, latest[0] if latest else None, link, alerts, is_silenced)

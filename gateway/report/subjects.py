@@ -12,7 +12,6 @@ from gateway.model import Device, is_eui
 from gateway.ruling import limits_of
 from gateway.ruling.plans import Plan
 from gateway.store import Store
-from gateway.store.history import Sensor
 from gateway.store.limits import Limit
 from gateway.store.series import Row
 from gateway.times import END_OF_TIME, HOUR
@@ -68,23 +67,32 @@ def bands(limits: Sequence[Limit], sensor: str, start: int, end: int) -> list[Ba
     return found
 
 
+def watched_subjects(store: Store, device: Device, limits: Sequence[Limit], start: int, end: int) -> list[Subject]:
+    """The sensors that have a limit, whether or not they have ever given a value. The main one is first."""
+    subjects = []
+    for sensor in dict.fromkeys(each.sensor for each in limits):
+        series = store.readings.series.matching(device, sensor)
+        subjects += _in_each_unit(store, device, sensor, series[0], start, end) if series else [Subject(device, sensor)]
+    return sorted(subjects, key=_rank)
+
+
 def all_subjects(store: Store, device: Device, limits: Sequence[Limit], start: int, end: int) -> list[Subject]:
-    """Every sensor that has numbers or a limit. The watched ones come first, and among them the temperatures."""
-    watched = dict.fromkeys(each.sensor for each in limits)
-    sensors = {each.name: each for each in store.history.sensors(device) if each.name in watched or not each.is_text}
-    subjects = [Subject(device, name) for name in watched if name not in sensors]
-    subjects += [subject for each in sensors.values() for subject in _in_each_unit(store, device, each, start, end)]
-
-    def rank(each: Subject) -> tuple[bool, ...]:
-        is_probe = each.sensor.startswith("probe_")  # the probe is inside the freezer, and the box often outside
-        return each.is_of_the_box, each.sensor not in watched, not each.is_temperature, not is_probe
-
-    return sorted(subjects, key=rank)
+    """The watched sensors, then the others that have numbers, and last those of the box."""
+    watched = {each.sensor for each in limits}
+    sensors = [each for each in store.history.sensors(device) if each.name not in watched and not each.is_text]
+    others = [found for each in sensors for found in _in_each_unit(store, device, each.name, each.series, start, end)]
+    subjects = watched_subjects(store, device, limits, start, end) + sorted(others, key=_rank)
+    return sorted(subjects, key=lambda each: each.is_of_the_box)
 
 
-def _in_each_unit(store: Store, device: Device, sensor: Sensor, start: int, end: int) -> list[Subject]:
-    units: Sequence[str | None] = store.history.units(sensor.series, start, end)
-    return [Subject(device, sensor.name, sensor.series, unit, len(units) > 1) for unit in units or [None]]
+def _rank(subject: Subject) -> tuple[bool, ...]:
+    is_probe = subject.sensor.startswith("probe_")  # the probe is inside the freezer, and the box often outside
+    return subject.is_of_the_box, not subject.is_temperature, not is_probe
+
+
+def _in_each_unit(store: Store, device: Device, sensor: str, series: int, start: int, end: int) -> list[Subject]:
+    units: Sequence[str | None] = store.history.units(series, start, end)
+    return [Subject(device, sensor, series, unit, len(units) > 1) for unit in units or [None]]
 
 
 def reported_subjects(store: Store, config: Config, device: Device, start: int, end: int) -> list[Subject]:

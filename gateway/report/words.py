@@ -1,7 +1,7 @@
 """Figures in words, the same on the pages, in print and in spreadsheets."""
 
 from collections.abc import Iterable
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 
 from gateway.model import BACKFILL, CLOCK, Device
 from gateway.report.calendar import local
@@ -61,9 +61,10 @@ def length(millis: int, parts: int = 2) -> str:
 
 def moment(time: int, zone: tzinfo | None, pattern: str = "%-d %b %Y, %H:%M") -> str:
     """A time in the hour that autumn repeats carries its zone."""
-    at = local(time, zone)
-    is_repeated = any(local(time + shift, zone).time() == at.time() for shift in (-HOUR, HOUR))
-    return at.strftime(f"{pattern} %Z" if is_repeated and "%H" in pattern else pattern)
+    at = datetime.fromtimestamp(time // SECOND, zone)
+    if "%H" in pattern and (at.fold or at.replace(fold=1).timestamp() != time // SECOND):
+        return local(time, zone).strftime(f"{pattern} %Z")
+    return at.strftime(pattern)
 
 
 def marks(flags: int) -> list[str]:
