@@ -151,6 +151,18 @@ def test_a_refused_publish_is_not_sent_and_holds_up_no_other_log(site, new_broke
     wait_for(lambda: len(listener.items()) >= 6)
 
 
+def test_one_denied_topic_does_not_have_the_others_sent_over_and_over(site, new_broker):
+    acl = site.folder / "acl"
+    acl.write_text("topic read #\ntopic readwrite rimegate/#\ntopic readwrite freezer/readings\n")
+    broker = new_broker(f"allow_anonymous true\nacl_file {acl}\nlog_type all\nlog_dest file {site.folder}/said").start()
+    listener = broker.listen()
+    site.configure(mqtt_upstream(broker.url, 'topic = "{name}/readings"'))
+    site.ingest(uplink(), uplink(FRIDGE))
+    site.start()
+    wait_for(lambda: (site.folder / "said").read_text().count("Denied PUBLISH") >= 6)
+    assert len(listener.items()) <= 6
+
+
 def test_an_item_too_large_for_the_broker_blocks_nothing(site, new_broker):
     broker = new_broker("allow_anonymous true\nmax_packet_size 1000").start()
     listener = broker.listen()

@@ -124,6 +124,8 @@ class Upstream(Worker):
             if isinstance(cause, Unreachable):  # all wait as one, so that alerts go first when it is back
                 self._report_causes()
                 await asyncio.sleep(lane.held_until - now())
+            elif len(lane.batches[0]) > 1:  # a broker may take part of it, and would get that part at each try
+                lane.halve()
 
     async def _send_or_set_aside(self, lane: Lane) -> None:
         """A refused batch is halved until the item at fault stands alone."""
