@@ -62,6 +62,50 @@ def test_a_gap_is_filled_once_at_the_records_own_times(site, minutes_off, steady
     assert not box.report()
 
 
+@pytest.mark.parametrize("minutes_off", [13, -13])
+def test_steady_values_are_not_doubled_by_a_clock_over_half_an_interval_off(site, minutes_off):
+    box = Box(site, minutes_off * MINUTE, steady=True)
+    box.report(), box.report()
+    box.answer(box.report(lost=3))
+    assert len(site.values()) == 6
+
+
+def test_the_only_reading_near_a_gaps_edge_is_not_doubled(site):
+    box = Box(site, -13 * MINUTE)
+    box.report(), box.report()
+    box.answer(box.report(lost=9), lost=[1])
+    assert sorted(site.values()) == list(range(12))
+
+
+def test_a_missed_reading_that_was_mistaken_for_its_neighbour_is_asked_for_again(site):
+    box = Box(site)
+    box.report(), box.report()
+    poll = box.report(lost=3)
+    box.log[NOON + 2 * INTERVAL] = 0
+    box.answer(poll, lost=[1])
+    box.answer(box.report())
+    assert site.values() == [0, 1, 0, 3, 4, 5, 6]
+
+
+def test_an_ingested_record_is_kept_though_a_neighbour_has_its_values(site):
+    site.ingest(*(uplink(time=NOON + n * INTERVAL, hex_=payload(n)) for n in (0, 1, 3)))
+    site.ingest(uplink(time=NOON + 3 * INTERVAL + MINUTE, hex_=record(1, NOON + 2 * INTERVAL + 2000).hex()))
+    assert site.values() == [0, 1, 1, 3]
+
+
+def test_steady_records_are_kept_when_the_interval_is_short(site):
+    site.ingest(*(uplink(time=NOON + n * MINUTE, hex_=payload(5), counter=n) for n in (0, 1, 2, 6)))
+    site.ingest(uplink(time=NOON + 7 * MINUTE, hex_=b"".join(record(5, NOON + n * MINUTE) for n in range(7)).hex()))
+    assert site.values() == [5] * 7
+
+
+def test_records_from_before_the_clock_was_set_are_not_doubled(site):
+    site.ingest(*(uplink(time=NOON + n * INTERVAL, hex_=payload(n)) for n in range(6)))
+    for number, error in ((5, 0), (1, 13 * MINUTE), (2, 13 * MINUTE)):
+        site.ingest(uplink(time=NOON + 6 * INTERVAL, hex_=record(number, NOON + number * INTERVAL + error).hex()))
+    assert site.values() == list(range(6))
+
+
 def test_only_what_is_still_missing_is_asked_for_again_even_after_a_restart(site):
     box = Box(site)
     box.report(), box.report()

@@ -12,7 +12,7 @@ from gateway.store import Store
 from gateway.store.radio import Downlink, Gap, Ledger
 from gateway.times import DAY, MINUTE, SECOND
 
-_USUAL_INTERVAL, _SHORTEST_INTERVAL = 20 * MINUTE, 4 * SECOND
+USUAL_INTERVAL, _SHORTEST_INTERVAL = 20 * MINUTE, 4 * SECOND
 _CLOCK_MARGIN = 15 * MINUTE
 _LOG_RECORDS = 3328
 _RECORDS_PER_REQUEST, _REQUESTS_PER_DAY = 48, 48
@@ -72,14 +72,14 @@ def _look_for_gap(ledger: Ledger, start: int, end: int) -> None:
                     gap.start -= (step - gap.step) * gap.from_join
                     gap.step, gap.step_is_guess = step, False
         return
-    counted = (ledger.interval or _USUAL_INTERVAL) if ledger.skipped is None else (end - start) // (ledger.skipped + 1)
+    counted = (ledger.interval or USUAL_INTERVAL) if ledger.skipped is None else (end - start) // (ledger.skipped + 1)
     step = max(counted, ledger.interval or 1)
     gap = Gap(max(start, end - _LOG_RECORDS * step), end, step, step_is_guess=ledger.interval is None)
     ledger.gaps = [*ledger.gaps[1 - _MOST_GAPS :], gap]
 
 
 def _is_worth_keeping(gap: Gap, now: int) -> bool:
-    return gap.tries < _TRIES and now - gap.end < _LOG_RECORDS * max(gap.step, _USUAL_INTERVAL)
+    return gap.tries < _TRIES and now - gap.end < _LOG_RECORDS * max(gap.step, USUAL_INTERVAL)
 
 
 def _note_empty_log(ledger: Ledger, now: int | None) -> None:

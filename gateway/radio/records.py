@@ -2,26 +2,40 @@
 
 A record holds the values of its live frame, but the sensor's clock may be minutes off, and a steady freezer
 repeats its values. So both count: the values must be equal, and the times near enough, unless the values alone
-single a reading out. Each match also measures the sensor's clock.
+single a reading out. Each match also measures the sensor's clock. One by the values alone is a guess, which fills
+no hole in a gap, so that the record is asked for again if the guess proves wrong.
 """
 
 from collections import defaultdict
+from itertools import pairwise
+from math import remainder
+from statistics import median_low
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.model import CLOCK, Fitting, Sample, Value
-from gateway.radio.backfill import knows_offset
+from gateway.radio.backfill import USUAL_INTERVAL, knows_offset
 from gateway.recorder import CLOCK_TOLERANCE
 from gateway.store import Store
 from gateway.store.radio import Ledger
-from gateway.times import DAY, HOUR, MINUTE, parse_iso
+from gateway.times import DAY, HOUR, MINUTE, SECOND, parse_iso
 
 _FURTHEST_OFF = HOUR
 _WORTH_SETTING = 2 * MINUTE
 _OLDEST = 2 * 365 * DAY  # more than any log holds
 _SHORTEST_USUAL_INTERVAL = 10 * MINUTE
+_JITTER = 30 * SECOND
 
-Live = dict[int, dict[str, Value]]
+Match = Literal["sure", "guess"]
+
+
+class _Known(Struct):
+    """What is stored around the records' times."""
+
+    live: dict[int, dict[str, Value]]
+    temperatures: set[Value]  # back-filled ones too. With only one, values single nothing out.
 
 
 def sift(store: Store, fittings: list[Fitting], records: list[Sample], sent: int) -> list[Sample]:
@@ -34,13 +48,14 @@ def sift(store: Store, fittings: list[Fitting], records: list[Sample], sent: int
     dated = {each.time: each for each in records if each.time and oldest < each.time < sent + _FURTHEST_OFF}
     news = [replace(each, flags=each.flags | CLOCK) for each in records if each.time not in dated]
     ledger.clock = "unset" if news else ledger.clock
-    live = _live_around(store, fittings, sorted(dated))
+    known = _known_around(store, fittings, sorted(dated))
+    # Any of them may tell how to read the others' times, so all are looked at twice.
+    guessed = {time for time, record in dated.items() if _match(record, time, known, ledger, sent) == "guess"}
     for time, record in dated.items():
-        _tick_off(ledger, time)
-        if (heard := _find(record, time, live, ledger, sent)) is not None:
-            ledger.offset, ledger.offset_found = time - heard, sent
-            ledger.clock = "off" if abs(ledger.offset) > _WORTH_SETTING else None
-        else:
+        match = _match(record, time, known, ledger, sent)
+        if not match or (match == "sure" and time not in guessed):
+            _tick_off(ledger, time)
+        if not match:
             news.append(replace(record, flags=record.flags | CLOCK * (abs(ledger.offset) > CLOCK_TOLERANCE)))
     return news
 
@@ -53,33 +68,62 @@ def _tick_off(ledger: Ledger, time: int) -> None:
                 gap.tries = 0
 
 
-def _live_around(store: Store, fittings: list[Fitting], times: list[int]) -> Live:
+def _known_around(store: Store, fittings: list[Fitting], times: list[int]) -> _Known:
     spans: list[list[int]] = []
     for time in times:
         if not spans or time - _FURTHEST_OFF > spans[-1][1]:
             spans.append([time - _FURTHEST_OFF, 0])
         spans[-1][1] = time + _FURTHEST_OFF
-    live: Live = defaultdict(dict)
+    known = _Known(defaultdict(dict), set())
     for device in {fitting.device.id: fitting.device for fitting in fittings}.values():
         for start, end in spans:
             for reading in store.readings.between(start, end, device):
-                if reading["deviceid"] == fittings[0].deviceid and "backfill" not in reading.get("flags", ()):
-                    live[parse_iso(reading["time"])][reading["sensor"]] = reading["value"]
-    return live
+                if reading["deviceid"] != fittings[0].deviceid:
+                    continue
+                if reading["sensor"] == "temperature":
+                    known.temperatures.add(reading["value"])
+                if "backfill" not in reading.get("flags", ()):
+                    known.live[parse_iso(reading["time"])][reading["sensor"]] = reading["value"]
+    return known
 
 
-def _find(record: Sample, time: int, live: Live, ledger: Ledger, now: int) -> int | None:
-    """The time of the live reading that this record repeats."""
+def _match(record: Sample, time: int, known: _Known, ledger: Ledger, now: int) -> Match | None:
+    """Whether this record repeats a live reading. If so, the ledger learns the offset between them."""
     # A record's count is cut to 16 bits.
     values = {each.sensor: each.value for each in record.measurements if each.sensor != "count"}
-    around = [heard for heard in live if abs(time - heard) <= _FURTHEST_OFF and "temperature" in live[heard]]
+    live = known.live
+    around = sorted(heard for heard in live if abs(time - heard) <= _FURTHEST_OFF and "temperature" in live[heard])
     equal = [heard for heard in around if values.items() <= live[heard].items()]
     if not equal or not values:
         return None
-    steps = (gap.step for gap in ledger.gaps if gap.start - gap.step < time - ledger.offset < gap.end + gap.step)
-    step = min(steps, default=ledger.interval or _SHORTEST_USUAL_INTERVAL)
-    for offset in (ledger.offset, 0):  # the clock may have been set since
-        nearest = min((abs(time - offset - heard), heard) for heard in equal)
-        if nearest[0] < step / 2:
-            return nearest[1]
-    return equal[0] if len(equal) == 1 < len(around) and not knows_offset(ledger, now) else None
+    ours, is_measured = time - ledger.offset, knows_offset(ledger, now)
+    steps = [gap.step for gap in ledger.gaps if gap.start - gap.step < ours < gap.end + gap.step]
+    spacing = median_low([after - before for before, after in pairwise(around)] or [USUAL_INTERVAL])
+    reach = min(steps, default=ledger.interval or min(spacing, _SHORTEST_USUAL_INTERVAL)) / 2
+
+    if (heard := _nearest(equal, ours, reach)) is not None:
+        return _learn(ledger, time - heard, now, "sure")
+    if (heard := _nearest(equal, time, min(reach, _JITTER) if is_measured else reach)) is not None:
+        return _learn(ledger, time - heard, now, "sure")  # the clock has been set since
+    if ours > now + reach:  # it cannot be from the future
+        return _learn(ledger, time - max(equal), now, "guess")
+    if len(equal) > 1:
+        return None
+    if _nearest(around, ours, reach) is not None:  # other values were measured then, so the offset is wrong
+        is_likely = True
+    elif steps:
+        is_likely = not is_measured and (len(around) > 1 or len(known.temperatures) > 1)
+    else:  # it will not be asked for again, and a missed reading may well equal one that is whole intervals away
+        is_in_step = abs(remainder(ours - equal[0], ledger.interval or min(spacing, USUAL_INTERVAL))) < _JITTER
+        is_likely = len(around) > 1 and not (is_in_step and (is_measured or around[0] < ours < now))
+    return _learn(ledger, time - equal[0], now, "guess") if is_likely else None
+
+
+def _nearest(times: list[int], to: int, reach: float) -> int | None:
+    return min((time for time in times if abs(time - to) < reach), key=lambda time: abs(time - to), default=None)
+
+
+def _learn(ledger: Ledger, offset: int, now: int, match: Match) -> Match:
+    ledger.offset, ledger.offset_found = offset, now
+    ledger.clock = "off" if abs(offset) > _WORTH_SETTING else None
+    return match
