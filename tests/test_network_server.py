@@ -1,9 +1,13 @@
 """Joins, counters, answers and the downlink queue, on the hand-turned clock."""
 
+from random import Random
+
 import pytest
 
 from firmware_sim.lorawan import Label
+from gateway.codecs import lht65
 from gateway.lorawan.regions import Rate
+from gateway.model import Message
 from tests.harness import DAY, HOUR, STRANGER
 from tests.radio import (
     ACK,
@@ -66,6 +70,23 @@ def test_a_mistyped_session_key_gives_no_random_readings_and_the_right_one_recov
     air.send(frame(41))
     site.run("dead-letters", "replay")
     assert (air.state(), site.values(), site.reasons()) == ("healthy", list(range(1, 42)), [])
+
+
+def test_what_tells_nothing_about_the_appskey_is_held_back_while_it_is_in_doubt(air, site):
+    nonsense, probe_id, status = "cbf67000ffe0017fff7fff", "cbf601020304200100ffff", "0b014101ff0bf6"
+    for counter, (port, hex_) in enumerate([(2, nonsense), (2, probe_id), (5, status)]):
+        air.send(LABEL.abp.uplink(counter, port, bytes.fromhex(hex_)))
+    assert (site.readings(), site.reasons()) == ([], ["wrong-key"] * 3)
+
+
+def test_random_bytes_seldom_make_sense():
+    random = Random(0)
+    assert sum(lht65.makes_sense(random.randbytes(11), 2) is not False for _ in range(20_000)) < 120
+
+
+def test_noise_in_a_signal_strength_costs_no_reading(air, site):
+    site.intake.take([Message("bridge", frame(1).hex().encode() + b",-9\xff,\xfe", site.clock.now())])
+    assert site.values() == [1]
 
 
 @pytest.mark.parametrize("counters", [(65534, 65535, 65537), (200_000, 200_001, 230_000)])

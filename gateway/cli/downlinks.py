@@ -128,7 +128,7 @@ def _lht65(session: Session, name_or_id: str) -> Device:
 
     device = _device(session, name_or_id)
     if not decoder_for(device.columns.get("partnumber") or session.config.devices.partnumber):
-        raise UserError(f"{device.name}'s partnumber is not an LHT65's; use `rimegate devices send` with its own bytes")
+        raise UserError(f"{device.name}'s partnumber is not lht65, lht65n or lht65s; use `rimegate devices send`")
     return device
 
 

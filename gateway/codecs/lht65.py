@@ -25,6 +25,7 @@ _RECORD = struct.Struct(">HhHBI")
 _LIVE = struct.Struct(">HhHBHH")
 _POWER_ON_VALUE = 8500  # what a DS18B20 holds before it has measured; it can also be true
 _SETTABLE_TIMES = range(0x60135000, 0x7F000000)  # the firmware refuses to set its clock any earlier
+_MILLIVOLTS = range(1800, 4000)
 _FIRST_SOLD = 1_546_300_800  # 2019: an earlier time comes from a clock that was never set
 _BANDS = dict(
     enumerate(["EU868", "US915", "IN865", "AU915", "KZ865", "RU864", "AS923", "AS923-1", "AS923-2", "AS923-3"], 1)
@@ -56,10 +57,15 @@ def is_logged(decoded: Decoded) -> bool:
 
 
 def makes_sense(payload: bytes, port: int | None) -> bool | None:
-    """Random bytes pass about once in fifty. None when there is too little to go by."""
+    """Random bytes pass about once in three hundred. None when there is too little to go by."""
     if port != _READINGS_PORT or len(payload) < 7 or not any(payload):
         return None
-    _, temperature, humidity = struct.unpack_from(">HhH", payload)
+    battery, temperature, humidity = struct.unpack_from(">HhH", payload)
+    if payload[6] >= _POLLED and payload[6] ^ _BIT_7 not in _CABLE_CHECKED:
+        if int.from_bytes(payload[7:11]) not in _SETTABLE_TIMES:
+            return False
+    elif payload[6] & 0x0F not in (DS18B20_TIMED, TMP117_TIMED) and battery & 0x3FFF not in _MILLIVOLTS:
+        return False
     has_id = payload[6] in (DS18B20_ID, SHT31_ID, TMP117_ID)
     is_sentinel = temperature == 0x7FFF or humidity == 0xFFFF
     return None if has_id or is_sentinel else bool(_temperature("", temperature)) and humidity & 0x3FFF <= 1000

@@ -25,7 +25,7 @@ def without_noise(line: bytes) -> bytes | None:
 def raw_frame(line: bytes) -> RawFrame | None:
     if not (match := _FRAME_LINE.match(line)):
         return None
-    phy, rssi, snr = (each.decode() for each in match.groups(b""))
+    phy, rssi, snr = (each.decode(errors="replace") for each in match.groups(b""))
     return RawFrame(bytes.fromhex(phy), fields.decibels(rssi), fields.decibels(snr))
 
 

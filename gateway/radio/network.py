@@ -138,10 +138,11 @@ class Network:
         if session.stage != "abp" or session.sensible >= _PROVEN:
             return None
         is_lht65 = codecs.decoder_for(device.columns.get("partnumber") or self._store.devices.default_partnumber)
-        if not is_lht65 or (makes_sense := lht65.makes_sense(payload, port)) is None:
+        if not is_lht65 or not port or len(payload) <= 1:
             return None
-        session.sensible = session.sensible + 1 if makes_sense else 0
-        if session.sensible >= _SENSIBLE:
+        if (makes_sense := lht65.makes_sense(payload, port)) is not None:
+            session.sensible = session.sensible + 1 if makes_sense else 0
+        if session.sensible >= (_SENSIBLE if makes_sense else 1):  # what tells nothing follows the last that did
             return None
         return Rejection("wrong-key", "the nwkskey fits, but the payloads make no sense; check the appskey")
 
