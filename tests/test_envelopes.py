@@ -53,7 +53,7 @@ def test_fields_that_are_left_out_are_zero(site):
 
 
 @pytest.mark.parametrize(
-    "text", ["2026-03-01T07:00:00-05:00", "2026-03-01t12:00:00.000000123z", 1772366400, "1772366400.0"]
+    "text", ["2026-03-01T07:00:00-05:00", "2026-03-01t12:00:00.000000123z", 1772366400, "1772366400.0", NOON]
 )
 def test_times_in_any_spelling(text):
     assert identify(uplink(time=None, rx_timestamp=text).encode()).time == NOON

@@ -56,6 +56,10 @@ def test_each_servers_uplink(server):
     assert (got.time, got.rssi, got.snr) == (NOON, -80, 7)
 
 
+def test_seconds_where_milliseconds_are_usual():
+    assert identify(json.dumps(UPLINKS["loriot"] | {"ts": NOON // 1000}).encode()).time == NOON
+
+
 def test_other_events_are_no_readings_and_no_errors(site):
     assert f"{len(EVENTS)} ignored" in site.ingest(*map(json.dumps, EVENTS))
 

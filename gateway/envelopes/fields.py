@@ -40,18 +40,23 @@ def decibels(value: Any) -> float | None:
     return number if -1000 < number < 1000 else None
 
 
-def time(value: Any, per_second: int = 1) -> int | None:
-    """RFC 3339, or a count since the epoch."""
+def time(value: Any) -> int | None:
+    """RFC 3339, or seconds or milliseconds since the epoch."""
     if value is None or value == "":
         return None
     try:
         is_text = isinstance(value, str) and not value.replace(".", "", 1).isdecimal()
-        millis = parse_iso(value) if is_text else round(float(value) * (1e6 / per_second)) // 1000
+        millis = parse_iso(value) if is_text else _millis(float(value))
     except (TypeError, ValueError, OverflowError):
         millis = -1
     if not 0 <= millis < END_OF_TIME:
         raise ValueError("the time is neither RFC 3339 nor a count since 1970")
     return millis
+
+
+def _millis(count: float) -> int:
+    is_seconds = count < 1e11  # the year 5138, or 1973 in milliseconds
+    return round(count * 1e6) // 1000 if is_seconds else int(count)
 
 
 def from_hex(value: Any) -> bytes | None:

@@ -86,7 +86,7 @@ def _helium(message: Json) -> Uplink | None:
         fields.port(message.get("port")),
         fields.from_base64(message.get("payload")),
         fields.counter(message.get("fcnt")),
-        fields.time(message.get("reported_at"), per_second=1000),
+        fields.time(message.get("reported_at")),
         *_strongest(message["hotspots"]),
         (message.get("decoded") or {}).get("payload"),
     )
@@ -100,7 +100,7 @@ def _loriot(message: Json) -> Uplink | None:
         fields.port(message.get("port")),
         fields.from_hex(message.get("data")),
         fields.counter(message.get("fcnt")),
-        fields.time(message.get("ts"), per_second=1000),
+        fields.time(message.get("ts")),
         *_strongest(message.get("gws") or [message]),
     )
     return _sealed(found) if message.get("encdata") and not found.payload else found
