@@ -171,6 +171,11 @@ def test_saved_frames_can_be_ingested(air, site):
     assert site.json("devices", "show", "freezer")["rssi"] == -99
 
 
+def test_a_saved_frames_signal_may_have_a_decimal_comma(air, site):
+    site.ingest(f"{frame(1).hex()};-99;2,5")
+    assert site.json("devices", "show", "freezer").items() >= {"rssi": -99, "snr": 2.5}.items()
+
+
 def test_copies_are_one_uplink_answered_through_the_best_concentrator(air, site):
     phy = frame(1, commands=b"\2", confirmed=True)
     for datagram in (pull_data(FAR), pull_data(NEAR), push_data(phy, FAR, freq=868.1, lsnr=-9.0, rssi=-120)):

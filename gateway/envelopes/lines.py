@@ -8,7 +8,7 @@ from gateway.model import RawFrame, Uplink, normal_id
 
 _EUI = rb"(?:[0-9A-Fa-f]{2}[:-]?){8}[ \t]*,"
 _LINE = re.compile(_EUI)
-_FRAME = rb"((?:[0-9A-Fa-f]{2}){12,259}) *(?:$|[,;\t]([^,;\t]*)[,;\t]?([^,;\t]*))"
+_FRAME = rb"((?:[0-9A-Fa-f]{2}){12,259}) *(?:$|([,;\t])(.*))"
 _FRAME_LINE = re.compile(_FRAME)
 _NEARLY_A_LINE = rb"[0-9A-Fa-f]{14,18}[ \t]*,[ \t]*[0-9A-Fa-f]{2}"  # worth a dead letter
 # An EUI is unmistakable wherever it starts. Other text may be the tail of a banner, or a key in an echo.
@@ -25,7 +25,8 @@ def without_noise(line: bytes) -> bytes | None:
 def raw_frame(line: bytes) -> RawFrame | None:
     if not (match := _FRAME_LINE.match(line)):
         return None
-    phy, rssi, snr = (each.decode(errors="replace") for each in match.groups(b""))
+    phy, separator, rest = (each.decode(errors="replace") for each in match.groups(b","))
+    rssi, snr, *_ = (cell.replace(",", ".") for cell in (*rest.split(separator), ""))
     return RawFrame(bytes.fromhex(phy), fields.decibels(rssi), fields.decibels(snr))
 
 
