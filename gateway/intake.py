@@ -142,7 +142,7 @@ class Intake:
 
     def _decode(self, uplink: Uplink, partnumber: str | None) -> Decoded:
         if uplink.payload and uplink.port and partnumber and vendor_codecs.is_script(partnumber):
-            return vendor_codecs.decode(self._config.path.parent / partnumber, uplink.payload, uplink.port)
+            return vendor_codecs.decode(self._config.path.parent / partnumber, uplink.payload, uplink.port, uplink.time)
         return codecs.decode(uplink, partnumber)
 
     def _record(

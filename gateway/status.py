@@ -5,10 +5,11 @@ import shutil
 from gateway.config import Config
 from gateway.model import LOGS, Device, Health, Item
 from gateway.radio import backfill, downlinks
-from gateway.store import Store
+from gateway.store import Store, spans
 from gateway.store.states import Link
 from gateway.times import utc_text
 from gateway.watch import OFFLINE
+from gateway.watch.outages import last_known
 
 _STANDARD_COLUMNS = ("displayname", "address", "manufacturer", "partnumber")
 
@@ -26,9 +27,12 @@ def of_gateway(store: Store, config: Config) -> Item:
         return {
             "site": store.site,
             "running": running,
+            "clock": span.standing if running and (span := spans.current(store)) else None,
             "devices": len(store.devices.all()),
-            "readings": store.readings.head(),
+            "readings": store.readings.count_after(0),
             "dead_letters": store.dead_letters.count_after(0),
+            "dead_letters_dropped": store.dead_letters.dropped,
+            "unknown_devices_dropped": store.unknown.dropped,
             "inputs": [
                 {"name": name, **state(store.inputs.get(name)), "messages": counts.get(name, {})}
                 for name in config.inputs
@@ -41,6 +45,8 @@ def of_gateway(store: Store, config: Config) -> Item:
                 }
                 for name, cursor in store.cursors.all().items()
             ],
+            "notify": [{"name": name, **state(last_known(store, "notify", name))} for name in config.routes],
+            "heartbeat": config.heartbeat and state(last_known(store, "heartbeat", "")),
             "alerts": store.alerts.items(),
             "disk": {
                 "database_bytes": store.database.size(),

@@ -250,3 +250,28 @@ def test_the_heartbeat_beats_and_a_dead_upstream_or_heartbeat_is_an_alert(site, 
     wait_for(lambda: site.json("alerts", "list") == [] and len(hook.pings) > before + 2)
     assert set(hook.pings) == {"/hunter2"}
     assert "hunter2" not in site.logged()
+
+
+def test_a_url_in_the_wrong_key_is_not_quoted_and_a_second_one_is_not_ignored(site):
+    for section, advice in (
+        ('[[notify]]\nurl_file = "json://127.0.0.1/hush"', "give a URL as url"),
+        ('[heartbeat]\nurl_file = "http://127.0.0.1/hush"', "give a URL as url"),
+        (notify(url="json://127.0.0.1/a, json://127.0.0.1/hush"), "it must be one URL"),
+    ):
+        site.configure(section)
+        said = site.run("check", exit_code=1).output
+        assert advice in said and "hush" not in said
+
+
+def test_status_shows_routes_and_a_restart_does_not_call_a_dead_one_up(site):
+    heartbeat = f'[heartbeat]\nurl = "http://127.0.0.1:{free_port()}/hush"\n'
+    site.configure(WARM + notify(url=f"json://127.0.0.1:{free_port()}/hush") + heartbeat)
+    site.ingest(probe(-12, 0))
+    assert site.json("status")["notify"] == [{"name": "on-call", "state": "stopped", "detail": ""}]
+    with site.open().store.transaction():
+        site.store.alerts.open("notify-down", "on-call", NOON, "notify on-call is down")
+    site.start()
+    wait_for(lambda: "cannot be reached" in site.json("status")["notify"][0]["detail"])
+    assert [alert["state"] for alert in site.alerts("notify-down")] == ["open"]
+    said = site.run("status").output
+    assert "Heartbeat: down: Connection refused." in said and "hush" not in said

@@ -273,7 +273,8 @@ def test_rules_try_gives_what_a_live_run_did_and_changes_nothing(site):
         (at(160), None, -12),
     ]
     assert "warm" not in site.run("rules", "try", "--from", at(100), "--to", at(200)).stdout
-    (site.folder / "rimegate.db").unlink()
+    for file in site.folder.glob("rimegate.db*"):
+        file.unlink()
     site.ingest(*(probe(value, 20 * number) for number, value in enumerate(values)))
     keys = "rule", "deviceid", "opened", "closed", "value", "message"
     live = site.json("alerts", "list", "--all")
@@ -327,3 +328,12 @@ def test_the_daemon_ticks_metrics_and_follows_a_reload(site):
     site.configure(metric)
     wait_for(lambda: [alert["outcome"] for alert in site.alerts("quiet")] == ["the rule was removed"])
     assert set(site.values("reports")) == {0}
+
+
+def test_a_trigger_for_all_asks_an_unwatched_device_only_for_what_it_has_had(site):
+    ruled = Ruled(site, WARM.replace('devices = { name = "freezer" }', ""))
+    site.run("devices", "set", "freezer", "offline_after=off")
+    ruled.report(None, None, None, None)
+    assert ruled.alerts() == []
+    ruled.report(-20, None, None, None, start=100)
+    assert ruled.alerts("rule") == [("missing-value",)]

@@ -72,7 +72,7 @@ def run(session: Session) -> None:
 @json_option
 @pass_session
 def status(session: Session, as_json: bool) -> None:
-    """Show inputs, backlogs, open alerts and disk."""
+    """Show inputs, backlogs, routes, open alerts and disk."""
     from gateway.status import of_gateway
 
     report = of_gateway(session.store, session.config)
@@ -81,13 +81,21 @@ def status(session: Session, as_json: bool) -> None:
         return
     click.echo(f"Site {report['site']}: the daemon is {'running' if report['running'] else 'NOT running'}.")
     click.echo(f"Devices: {report['devices']}. Readings: {report['readings']}. Dead letters: {report['dead_letters']}.")
+    for what in ("dead_letters", "unknown_devices"):
+        if dropped := report[f"{what}_dropped"]:
+            click.echo(f"{what.replace('_', ' ').capitalize()} dropped to keep within their limit: {dropped}.")
     disk = report["disk"]
     click.echo(
         f"Disk: the database takes {disk['database_bytes'] / 1e6:.1f} MB; {disk['free_bytes'] / 1e9:.1f} GB free."
     )
+    if report["clock"]:
+        click.echo(f"Clock: {report['clock']}.")
+    if heartbeat := report["heartbeat"]:
+        click.echo(f"Heartbeat: {': '.join(filter(None, heartbeat.values()))}.")
     for heading, keys in (
         ("inputs", ("name", "state", "messages", "detail")),
         ("upstreams", ("name", "state", "backlog", "detail")),
+        ("notify", ("name", "state", "detail")),
         ("alerts", ("id", "rule", "name", "opened", "message")),
     ):
         click.echo(f"\n{heading.capitalize()}")

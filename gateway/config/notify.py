@@ -8,15 +8,19 @@ from gateway.config.section import Duration, Section, Text, read_secret
 from gateway.errors import UserError
 from gateway.times import MINUTE, SECOND
 
+_SECOND_URL = re.compile(r"[\s,;](?!https?:)\w+://")  # a web address may be a parameter of the first
+
 
 def _check_one_url(url: str | None, file: Path | None) -> None:
     if (url is None) == (file is None):
         raise ValueError("url: give this or url_file, and not both")
+    if file and re.search(r"\w\w:/", str(file)):  # the error for a missing file would quote it
+        raise ValueError("url_file: it takes the name of a file; give a URL as url")
 
 
 def _read_url(url: str | None, file: Path | None, scheme: str, example: str) -> str:
     text = (read_secret(url, file) or "").strip()
-    if not re.fullmatch(rf"{scheme}://.*", text, re.IGNORECASE):
+    if not re.fullmatch(rf"{scheme}://.*", text, re.IGNORECASE) or _SECOND_URL.search(text):
         raise UserError(f'{"url_file" if file else "url"}: it must be one URL, such as "{example}"')
     return text
 

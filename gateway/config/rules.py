@@ -30,6 +30,10 @@ BUILT_IN_ALERTS = (
     "monitoring-gap",
     "config",
     "device-file",
+    "disk",
+    "write-ahead-log",
+    "database-damaged",
+    "database-new",
 )
 _ONE_SECOND = Duration(SECOND)
 

@@ -46,7 +46,7 @@ def agenda_of(route: Notify, store: Store, config: Config, now: int) -> Agenda:
                 agenda.dropped.append(alert)
         elif concerns(alert) and not alert.actions and (alert.rule, alert.subject) != ("notify-down", route.name):
             quiet_until = silence.until if silence else 0
-            due = _due(notice, route.after, repeat, quiet_until, now)
+            due = _due(notice, route.after, repeat, quiet_until)
             if due > now:
                 agenda.next_due = min(agenda.next_due, due)
             if notice.told is None and due <= now:
@@ -68,11 +68,9 @@ def _lies_in(silence: Silence | None, alert: Alert, notice: Notice) -> bool:
     )
 
 
-def _due(notice: Notice, after: int, repeat: int | None, quiet_until: int, now: int) -> int:
-    if (notice.told or notice.noticed) > now:  # the clock has stepped back: better early than never
-        return max(now, quiet_until)
+def _due(notice: Notice, after: int, repeat: int | None, quiet_until: int) -> int:
     if notice.told is None:
-        return max(notice.noticed, quiet_until) + after
+        return max(notice.noticed, quiet_until) + after if after else quiet_until
     return max(notice.told + repeat, quiet_until) if repeat else END_OF_TIME
 
 

@@ -35,7 +35,7 @@ class Route(Worker):
         self._told_of_trouble: int | None = None
 
     async def connect_and_serve(self) -> None:
-        self.report(Health(True))
+        """It is not up until it has nothing left to send, so a restart does not end a `notify-down`."""
         backoff = Backoff(_LONGEST_RETRY_S)
         while True:
             try:

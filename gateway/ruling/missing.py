@@ -20,7 +20,7 @@ def note_report(
         if last.get(sensor) == time or _has(measurements, sensor):  # the first is quicker, and nearly always enough
             if lacking:
                 lacking.pop(sensor, None)
-        elif time > state.newest:
+        elif time > state.newest and (sensor in last or sensor not in plan.optional):
             lacking.setdefault(sensor, time)
     if lacking or state.missing:
         settle(store, device, plan, state, time, "the value is back")

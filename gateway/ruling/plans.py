@@ -30,6 +30,9 @@ class Plan:
         """The series that come through a metric, and so have the gateway's times."""
         self.missing_after: dict[str, int] = {}
         """How long each watched sensor may be absent from the device's reports."""
+        meant = {self.rules.source(each.sensor) for each in self.triggers.values() if each.devices or longest_silence}
+        self.optional = {self.rules.source(each.sensor) for each in self.triggers.values()} - meant
+        """Those that it need never have had: their triggers are for all devices, and it may be silent altogether."""
         usual = min(_MISSING_AFTER, longest_silence or _MISSING_AFTER)
         for trigger in self.triggers.values():
             limit = parse_limit(trigger.missing_after) if trigger.missing_after else usual

@@ -26,9 +26,9 @@ class Notices:
 
     def gather(self, routes: Collection[str], now: int) -> None:
         """Hands each route the alerts that have been raised since the last call, by whichever process."""
-        if self._newest() > (self._marks.get("gathered") or 0):
+        if self._newest() > self.mark():
             with self._db.transaction():
-                self._add(routes, now, f"id > {self._marks.get('gathered') or 0}")
+                self._add(routes, now, f"id > {self.mark()}")
                 self._marks.put("gathered", self._newest())
 
     def mark(self) -> int:

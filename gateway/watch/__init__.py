@@ -7,8 +7,6 @@ a heap until it could first be overdue, so an uplink costs the watch nothing and
 import heapq
 from collections.abc import Mapping
 
-import structlog
-
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.model import Device, Health
@@ -104,11 +102,8 @@ class Watch:
 
     def _follow_clock(self) -> None:
         span = steps.follow(self._store, self._clock)
-        if span.number != self._span.number and span.step:
-            way = "forward" if span.step.offset > 0 else "back"
-            structlog.get_logger().warning(f"the clock has stepped {way} by {duration_text(abs(span.step.offset))}")
-            if self._untold_gap:
-                self._untold_gap = self._tell_of_gap(*map(span.step.moved, self._untold_gap))
+        if span.number != self._span.number and span.step and self._untold_gap:
+            self._untold_gap = self._tell_of_gap(*map(span.step.moved, self._untold_gap))
         self._span = span
         spans.move_some(self._store)
 

@@ -3,6 +3,7 @@
 Whatever is about to compare a stored time with the clock calls `follow` first, so the first to meet a step sees to it.
 """
 
+import structlog
 from msgspec.structs import replace
 
 from gateway.clock import Clock, Standing
@@ -12,7 +13,7 @@ from gateway.store import Store, spans
 from gateway.store.radio import Ledger
 from gateway.store.spans import Move, Span, Step
 from gateway.store.states import Link
-from gateway.times import DAY, END_OF_TIME, HOUR, MINUTE, SECOND
+from gateway.times import DAY, END_OF_TIME, HOUR, MINUTE, SECOND, duration_text
 
 LEAST_STEP = 5 * SECOND
 _LEAST_SETBACK = 5 * MINUTE  # a boot that is less behind the last one's end only makes timers that much longer
@@ -59,6 +60,8 @@ def _next_span(store: Store, clock: Clock, standing: Standing) -> Span:
         return replace(old, standing=standing, ever_synchronised=ever)
     has_all_timers = old.has_all_timers or was_right or offset < 0
     step = Step(offset, -END_OF_TIME if has_all_timers else old.booted, now)
+    way = "forward" if offset > 0 else "back"
+    structlog.get_logger().warning(f"the clock has stepped {way} by {duration_text(abs(offset))}")
     _move_timers(store, step)
     if not old.ever_synchronised and (old.standing == "unknown" or now - new.booted >= _WAIT_FOR_NTP):
         _distrust_sensors(store)
