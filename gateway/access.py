@@ -40,6 +40,8 @@ def add_account(
     """Inside a transaction. No `sources` means all."""
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()) or ":" in name:
         raise UserError(f"a name needs 1 to {LONGEST_NAME} printable characters, with no colon or outer space")
+    if not all(source and source.isprintable() for source in sources):
+        raise UserError("a source needs one or more printable characters")
     if store.accounts.named(kind, name):
         raise UserError(f"there is a {kind} called {name!r} already")
     account = Account(secrets.token_hex(16), kind, name, role, now, expires, sorted(set(sources)) or None)

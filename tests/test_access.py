@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from gateway import access
+from gateway.web import MOST_CONNECTIONS
 from gateway.web.routes import ROUTES
 from gateway.web.throttle import WINDOW, Throttle
 from tests.harness import DAY, FREEZER, FRIDGE, NOON, payload, uplink
@@ -17,7 +18,13 @@ from tests.web import PASSWORD, Server, bearer, serving
 GUARDED = [route for route in ROUTES if route.role != "public"]
 # What a route is asked for, so that it would show the kitchen's freezer to somebody who may see it.
 IN_PATH = {"site": "test", "source": "kitchen", "query": "temperature for freezer by 1h"}
-QUERIES = {"timeseries": {"from": 1, "to": 2**32}}
+QUERIES = {
+    "timeseries": {"from": 1, "to": 2**32},
+    "unit_show": {"device": "freezer"},
+    "unit_download": {"device": "freezer"},
+    "reports_make": {"first": "2026-03-01", "last": "2026-03-01"},
+}
+SHOW_NO_DEVICE = {"openapi", "metrics", "machine_show"}
 LIVE = {"stages": [{"action": "live", "params": {"source": "kitchen", "id": "freezer"}}]}
 KITCHEN_ONLY = ("Walk-in", FREEZER, "-19.87", "door ajar")
 
@@ -29,7 +36,7 @@ def server(tmp_path_factory):
         store = server.site.store
         with store.transaction():
             store.alerts.open("door", store.devices.find("freezer"), NOON, "door ajar")
-            store.alerts.open("disk", None, NOON, "the disk is slow")
+            store.alerts.open("slow", None, NOON, "the disk is slow")
         yield server
 
 
@@ -91,11 +98,14 @@ def test_no_route_shows_one_source_to_another(server):
             reply = visit(server, route, headers)
             assert reply.status_code not in (401, 500)
             assert not any(secret in reply.text for secret in KITCHEN_ONLY), route.path
-        if route.handler.__name__ in ("devices", "alerts", "readings", "pipe", "device_rows", "timeseries"):
+        if route.handler.__name__ == "pipe" or (route.method == "GET" and route.handler.__name__ not in SHOW_NO_DEVICE):
             assert any(secret in visit(server, route, insider).text for secret in KITCHEN_ONLY), route.path
     for path in ("/api/devices", "/api/alerts", "/api/readings"):
         hidden, absent = (server.get(path, outsiders[0], device=name) for name in ("freezer", "nothing"))
         assert (hidden.status_code, hidden.text) == (404, absent.text)
+    assert server.get("/metrics", insider).status_code == 403
+    courier = bearer(server.token("courier", "--source", "cafe", "--role", "ingest"))
+    assert server.ask("POST", "/api/uplinks", courier, data=uplink(time=NOON + 1)).status_code == 403
     assert "disk" in server.get("/api/alerts").text
     assert "disk" not in server.get("/api/alerts", insider).text
 
@@ -170,6 +180,9 @@ def test_mistakes_with_accounts_are_named(site):
     assert "8 to" in site.run("users", "add", "ann", "--password-stdin", stdin="short", exit_code=1).output
     assert "no colon" in site.run("token", "create", "a:b", exit_code=1).output
     assert "no token is called" in site.run("token", "revoke", "a", exit_code=1).output
+    assert "no token is called" in site.run("token", "revoke", "caf\udce9", exit_code=1).output  # typed in Latin-1
+    for source in ("", "caf\udce9"):
+        assert "a source needs" in site.run("token", "create", "a", "--source", source, exit_code=1).output
     assert "No device has the source 'kichen'" in site.run("token", "create", "a", "--source", "kichen").stderr
     assert "already" in site.run("token", "create", "a", exit_code=1).output
     site.run("users", "add", "ann", stdin=f"{PASSWORD}\n{PASSWORD}\n")
@@ -185,7 +198,7 @@ def test_a_large_body_is_refused_before_it_is_sent(server):
         assert server.ask("POST", "/api/login", {}, data=body).status_code == 400
 
 
-def test_tls(site):
+def test_tls(site, exits):
     options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=gateway"
     command = ["openssl", "req", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(command, cwd=site.folder, check=True, capture_output=True)
@@ -197,4 +210,7 @@ def test_tls(site):
     login = {"username": "ann", "password": PASSWORD}
     reply = requests.post(f"https://127.0.0.1:{server.port}/api/login", json=login, verify=site.folder / "cert.pem")
     assert "Secure" in reply.headers["set-cookie"]
+    address = "127.0.0.1", server.port
+    silent = [exits.enter_context(socket.create_connection(address, 30)) for _ in range(MOST_CONNECTIONS + 1)]
+    assert silent[0].recv(1) == b""  # those that never shake hands count too
     site.stop()

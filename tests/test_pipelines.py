@@ -73,6 +73,13 @@ def test_dimensions_keep_their_order_and_go_by_index_or_name(server):
             assert server.rows(source, stage(action, dimension=dimension)) == [(5, 69)]
 
 
+def test_a_number_is_an_index_even_among_sensors_named_by_numbers(server):
+    server.record("channels", [(1, {"1": 10, "2": 20, "3": 30})])
+    for dimension, value in ((1, 20), ("1", 10), ("0", 10), ("3", 30)):
+        assert server.rows(history("channels"), stage("dimension_reduce", dimension=dimension)) == [(1, value)]
+    assert server.pipe(history("channels"), stage("dimension_reduce", dimension=3)).status_code == 400
+
+
 def test_a_span_holds_its_start_but_not_its_end_and_the_top_level_one_wins(server):
     assert server.rows(history("four", 2, 4)) == [(2, 2), (3, 3)]
     assert server.rows(history("four", 2, 4), stage("difference"), start=1, end=3) == [(2, 1)]
@@ -97,6 +104,14 @@ def test_a_reference_picks_rows(server):
     assert server.pipe(live).json()["result"]["reference"] == "A"
     assert server.rows(history("batches", 2, 7), reference="B") == [(3, 3, "B"), (5, 5, "B")]
     assert server.rows(stage("live", source="lab", id="four", reference="A")) == []
+
+
+def test_a_reference_may_be_a_batch_number(server):
+    file = server.site.folder / "lots.csv"
+    file.write_text("time,kg,reference\n2026-01-01 00:00,7,0107\n2026-01-01 00:10,3,0311\n2026-01-01 00:20,9,0107\n")
+    server.site.run("csv", "import", file, "--device", "lots")
+    for reference, weights in (("0107", [7, 9]), ("A", []), ("nan", [])):
+        assert [row[1] for row in server.rows(history("lots", source="test", reference=reference))] == weights
 
 
 @pytest.mark.parametrize(

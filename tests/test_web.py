@@ -15,7 +15,8 @@ from gateway.store.readers import AT_ONCE, MOST_WAITING, Busy, Readers
 from gateway.store.readings import FOLD_AT
 from gateway.web import MOST_CONNECTIONS
 from gateway.web.routes import ROUTES
-from tests.harness import NOON, uplink
+from gateway.web.sending import MOST_UNSENT
+from tests.harness import NOON, uplink, wait_for
 from tests.web import Server, aggregate, bearer, history, numbers, serving, stage
 
 ENDLESS = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n FROM numbers) SELECT count(*) FROM numbers"
@@ -63,6 +64,22 @@ def test_a_mistake_in_a_query_string_is_named(server):
         reply = server.get("/api/readings", **{name: value})
         assert reply.status_code == 400
         assert name in reply.json()["title"]
+
+
+def test_a_span_the_wrong_way_round_is_refused(server):
+    assert server.get("/api/readings", **{"from": "1h", "to": "2h"}).json()["details"] == {"parameter": "to"}
+
+
+def test_replies_that_nobody_takes_cannot_fill_the_memory(server, exits):
+    server.record("wordy", numbers(*((time, "x" * 4000) for time in range(MOST_UNSENT * 2 // 5 // 4000))), "wordy")
+    pipeline = {"stages": [history("wordy", source="wordy")]}
+    untaken = [server.ask("POST", "/api/transform/pipe", json=pipeline, stream=True) for _ in range(3)]
+    assert [exits.enter_context(reply).status_code for reply in untaken] == [200, 200, 429]
+    assert server.get("/api/readings", device="wordy", limit=3000).status_code == 429
+    assert server.get("/api/devices").status_code == 200
+    untaken[0].close()
+    wait_for(lambda: server.pipe(*pipeline["stages"]).status_code == 200)
+    assert untaken[1].json()["status"] == 200
 
 
 def test_limits_are_named(server):

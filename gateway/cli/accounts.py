@@ -138,7 +138,7 @@ def _warn_of_empty(session: Session, sources: tuple[str, ...]) -> None:
 
 
 def _find(session: Session, kind: Kind, name: str) -> Account:
-    if account := session.store.accounts.named(kind, name):
+    if name.isprintable() and (account := session.store.accounts.named(kind, name)):
         return account
     raise UserError(f"no {kind} is called {name!r}; `rimegate {'users' if kind == 'user' else kind} list` shows them")
 

@@ -147,10 +147,12 @@ def check_size(rows: int, values: int = 0) -> None:
 
 
 def find_dimension(dimensions: list[Dimension], wanted: int | str) -> int:
+    """A number is always an index, even where a logger's columns are called 1, 2 and 3."""
     names = [each.name for each in dimensions]
-    for choices in (names, list(map(str, range(len(names))))):
-        if str(wanted) in choices:
-            return choices.index(str(wanted))
+    if wanted in names:
+        return names.index(wanted)
+    if str(wanted) in map(str, range(len(names))):
+        return int(wanted)
     there = ", ".join(f"{index} {name}" for index, name in enumerate(names)) or "none, as it has no readings yet"
     raise QueryError("dimension", f"there is no {wanted!r}; the item has {there}")
 

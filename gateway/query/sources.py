@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
+from gateway.model import Value
 from gateway.query.item import MOST_ROWS, Asker, Dimension, Item, Label, Position, QueryError, check_size, compact
 from gateway.query.stage import Data, Stage, Time, check_span
 from gateway.query.stored import POSITION, Stored, bare_unit, device_in, devices_in
@@ -36,8 +37,12 @@ class _DeviceSource(_Source, kw_only=True):
 
     def referenced(self, stored: Stored, amount: int) -> set[int]:
         """The last few times in the span that have the reference."""
-        series = stored.series_of(_REFERENCE)
-        points = stored.history.latest(series, stored.end, amount, self.reference) if series else []
+        if not (column := stored.sensor(_REFERENCE)):
+            return set()
+        wanted: Value | None = self.reference
+        if column.dimensions[0].type == "Number" and self.reference and self.reference.isdecimal():
+            wanted = float(self.reference)  # a column of batch numbers is read as numbers
+        points = stored.history.latest(column.series[0][0], stored.end, amount, wanted)
         return {time for time, _ in points if time >= stored.start}
 
 

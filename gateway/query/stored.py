@@ -44,9 +44,9 @@ class Stored(Struct):
     def only(self, index: int) -> "Stored":
         return replace(self, dimensions=[self.dimensions[index]], series=[self.series[index]])
 
-    def series_of(self, sensor: str) -> int | None:
-        pairs = zip(self.dimensions, self.series, strict=True)
-        return next((series[0] for each, series in pairs if each.name == sensor and len(series) == 1), None)
+    def sensor(self, name: str) -> "Stored | None":
+        found = (at for at, each in enumerate(self.dimensions) if each.name == name and each is not POSITION)
+        return next(map(self.only, found), None)
 
     def points(self, start: int, end: int) -> Iterator[Point]:
         """The first dimension's values."""

@@ -43,12 +43,11 @@ def run(
     if end_s <= start_s:
         raise QueryError("to", "it must come after from")
     start, end, sensor = start_s * SECOND, end_s * SECOND, match["sensor"].strip()
-    stored = Stored.of(asker.store, _device(asker, source, match["keys"].strip()), start, end)
-    if stored.series_of(sensor) is None:
+    stored = Stored.of(asker.store, _device(asker, source, match["keys"].strip()), start, end).sensor(sensor)
+    if not stored:
         if any(asker.store.readings.series.matching(device, sensor) for device in devices_in(asker, source)):
             return [b"[]"]  # one device without a probe does not spoil a query of them all
         raise QueryError("query", f"no device of {source!r} has a sensor {sensor!r}", 404)
-    stored = stored.only([each.name for each in stored.dimensions].index(sensor))
     if stored.with_units()[0].type != "Number":
         raise QueryError("query", f"{sensor} is text, which has no statistics")
     return json_array(_buckets(stored, width, cut_s and cut_s * SECOND))

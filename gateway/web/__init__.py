@@ -1,13 +1,13 @@
 """The HTTP server, inside the daemon's event loop."""
 
-import asyncio
 import socket
 import ssl
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from gateway.config.web import Web
 from gateway.errors import UserError
@@ -21,20 +21,27 @@ from gateway.web.routes import ROUTES
 from gateway.worker import Worker
 
 MOST_CONNECTIONS = 256
+_STALLED_AFTER = 60 * SECOND
 
 
-class _Connection(H11Protocol):
-    """The oldest makes room. uvicorn keeps a silent one for ever, and inputs and alarms need file descriptors too."""
+class _Listener(socket.socket):
+    """The oldest connection makes room, even before its TLS handshake: inputs and alarms need file descriptors too."""
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.opened = self.loop.time()
-        if len(self.connections) > MOST_CONNECTIONS:
-            oldest = min(
-                (each for each in self.connections if isinstance(each, _Connection)), key=lambda each: each.opened
-            )
-            self.connections.discard(oldest)
-            oldest.transport.abort()
+    def __init__(self, host: str, port: int) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__(fileno=socket.create_server((host, port), family=family).detach())
+        self._accepted: list[socket.socket] = []
+        self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a small reply waits 40 ms for an ACK
+        if sys.platform == "linux":  # a client that stops reading loses its reply, and its place in the outbox
+            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _STALLED_AFTER)
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        connection, address = super().accept()
+        self._accepted = [each for each in self._accepted if each.fileno() >= 0] + [connection]
+        if len(self._accepted) > MOST_CONNECTIONS:
+            with suppress(OSError):
+                self._accepted.pop(0).shutdown(socket.SHUT_RDWR)
+        return connection, address
 
 
 class _Server(uvicorn.Server):
@@ -52,7 +59,7 @@ class WebServer(Worker):
         readers = Readers(self._runtime.store, self._settings.query_timeout / SECOND)
         options = uvicorn.Config(
             application(Shared(self._runtime, readers, ROUTES)),
-            http=_Connection,
+            http="h11",
             ws="none",
             lifespan="off",
             log_config=None,
@@ -65,9 +72,7 @@ class WebServer(Worker):
         options.load()
         options.ssl = self._tls
         server = _Server(options)
-        host, port = self._settings.listen.host, self._settings.listen.port
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a small reply waits 40 ms for an ACK
+        with _Listener(self._settings.listen.host, self._settings.listen.port) as listener:
             self.report(Health(True))
             try:
                 await server.serve([listener])

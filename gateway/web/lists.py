@@ -5,14 +5,15 @@ from itertools import islice
 from typing import Annotated
 from urllib.parse import urlencode
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, json
 from starlette.responses import Response
 
 from gateway.model import Item
 from gateway.status import of_device
 from gateway.store import Store
 from gateway.times import END_OF_TIME
-from gateway.web.route import Call, Route, json_reply
+from gateway.web.route import Call, Refusal, Route
+from gateway.web.sending import LargeJson
 
 Position = Annotated[int, Meta(ge=0, le=2**53)]
 
@@ -68,6 +69,8 @@ async def readings(call: Call) -> Response:
     """Tall readings, oldest first."""
     page = call.query(ReadingPage)
     start, end, last_series = call.time(page.start, "from"), call.time(page.end, "to"), 0
+    if start is not None and end is not None and end < start:
+        raise Refusal(400, "to: it must come after from", parameter="to")
     if page.after:
         start, last_series = map(int, page.after.split("_"))
     span = -END_OF_TIME if start is None else start, END_OF_TIME if end is None else end
@@ -89,7 +92,7 @@ def _reply(call: Call, page: Page, found: Iterable[tuple[int | str, Item]]) -> R
         rows.pop()
         query = urlencode({**call.request.query_params, "after": rows[-1][0]})
         headers["Link"] = f'<{call.request.scope["path"]}?{query}>; rel="next"'
-    return json_reply([item for _, item in rows], headers=headers)
+    return LargeJson(call.shared.outbox, [json.encode([item for _, item in rows])], headers)
 
 
 ROUTES = [

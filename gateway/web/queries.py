@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct, field
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from gateway.model import Item
 from gateway.status import of_device
 from gateway.store import Store
 from gateway.times import END_OF_TIME, SECOND
 from gateway.web.route import Call, Refusal, Route
+from gateway.web.sending import LargeJson
 
 if TYPE_CHECKING:
     from gateway.query.item import Asker, Pieces
@@ -87,13 +88,7 @@ async def _ask(call: Call, answer: Callable[[Asker], Pieces]) -> Response:
         except QueryError as error:
             raise Refusal(error.status, str(error), None, **error.details) from None
 
-    pieces = await call.read(read)
-
-    async def send() -> AsyncIterator[bytes]:
-        while pieces:
-            yield pieces.pop(0)
-
-    return StreamingResponse(send(), 200, {"Content-Length": str(sum(map(len, pieces)))}, "application/json")
+    return LargeJson(call.shared.outbox, await call.read(read))
 
 
 def _pipeline() -> Any:

@@ -16,6 +16,7 @@ from gateway.store import Store
 from gateway.store.accounts import Account, Role
 from gateway.store.readers import Readers
 from gateway.times import parse_time
+from gateway.web.sending import Outbox
 from gateway.web.throttle import Throttle
 
 T = TypeVar("T")
@@ -51,6 +52,7 @@ class Shared(Struct):
     readers: Readers
     routes: Sequence[Route]
     logins: Throttle = msgspec.field(default_factory=Throttle)
+    outbox: Outbox = msgspec.field(default_factory=Outbox)
 
 
 class Call:
