@@ -6,6 +6,7 @@ connection has a new paho client, so nothing queued for a dead connection is sen
 
 import asyncio
 import io
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
@@ -17,6 +18,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from gateway.config.mqtt import Broker
+from gateway.model import MAX_MESSAGE_BYTES
 from gateway.tls import tls_context
 
 V3, V5 = MQTTProtocolVersion.MQTTv311, MQTTProtocolVersion.MQTTv5
@@ -24,6 +26,7 @@ ANSWER_WITHIN_S = 10
 DENIALS = (0x86, 0x87)  # bad user name or password, not authorized
 _KEEPALIVE_S = 30
 _READ_BYTES = 256 * 1024
+_KEPT_OF_A_PACKET = MAX_MESSAGE_BYTES + 65 * 1024  # too large still, after the longest topic
 
 
 def client_id(broker: Broker, installation: str, name: str) -> str:
@@ -55,6 +58,11 @@ class _Wire:
             self._writer.write(b"".join(self._outgoing))
         self._outgoing.clear()
 
+    def acknowledge_at_once(self) -> None:
+        """A broker that uses Nagle's rule, as Mosquitto does, holds its next packets until TCP has acknowledged."""
+        with suppress(AttributeError, OSError):  # only Linux has it
+            self._writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
     def setblocking(self, flag: bool) -> None:
         pass
 
@@ -67,6 +75,15 @@ class _Client(paho.Client):
 
     def _create_socket(self) -> Any:
         return self.wire
+
+    def _handle_on_message(self, message: paho.MQTTMessage) -> None:
+        """paho's topic matcher leaves a cycle behind for each message, which the daemon collects only rarely."""
+        if self.on_message:
+            self.on_message(self, None, message)
+
+    def cut_oversized_packet(self) -> None:
+        """paho would gather up to 256 MB. It counts what is left apart from this, so it still finds the end."""
+        del self._in_packet["packet"][_KEPT_OF_A_PACKET:]
 
 
 class Connection:
@@ -86,12 +103,14 @@ class Connection:
                 data = await self._reader.read(_READ_BYTES)
             if not data:
                 raise ConnectionError("the broker closed the connection")
+            self.client.wire.acknowledge_at_once()
             self.client.wire.incoming = incoming = io.BytesIO(data)
             try:
                 while incoming.tell() < len(data) and not self._ended:
                     self.client.loop_read()
             except (ValueError, KeyError) as error:  # paho's answer to a code or property it does not know
                 raise ConnectionError(f"the broker broke the protocol: {error}") from None
+            self.client.cut_oversized_packet()
         self.client.loop_misc()
         if self._ended:
             raise self._ended

@@ -1,6 +1,7 @@
 """Cuts a file of saved uplinks into messages: one JSON document, an array, or one a line."""
 
 import json
+import math
 import re
 
 from gateway.model import MAX_MESSAGE_BYTES
@@ -8,6 +9,7 @@ from gateway.model import MAX_MESSAGE_BYTES
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff\x00\x1a]*")
 _END_OF_LINE = re.compile(r"[\r\n]")
 _DECODER = json.JSONDecoder()
+_USUAL_SIZE = 4096
 
 
 class Splitter:
@@ -16,9 +18,9 @@ class Splitter:
     def __init__(self) -> None:
         self._text = ""
 
-    def feed(self, piece: str, *, last: bool = False) -> list[str]:
-        text, messages, done = self._text + piece, [], 0
-        while (start := _BETWEEN.match(text, done).end()) < len(text):  # type: ignore[union-attr]
+    def feed(self, piece: str, *, last: bool = False, most: float = math.inf) -> list[str]:
+        text, messages, done = self._text + piece, list[str](), 0
+        while (start := _BETWEEN.match(text, done).end()) < len(text) and len(messages) < most:  # type: ignore[union-attr]
             end = _end_of_document(text, start) if text[start] == "{" else _find(_END_OF_LINE, text, start)
             if end is None:
                 if not last and len(text) - start <= MAX_MESSAGE_BYTES:
@@ -32,13 +34,18 @@ class Splitter:
 
 
 def _end_of_document(text: str, start: int) -> int | None:
-    try:
-        return _DECODER.raw_decode(text, start)[1]
-    except json.JSONDecodeError as error:
-        if not _END_OF_LINE.search(text, error.pos):  # it may only be unfinished
-            return None
-    except (ValueError, RecursionError):
-        pass
+    size = _USUAL_SIZE  # an error counts the lines before it, so the decoder is shown no more than it needs
+    while True:
+        try:
+            return start + _DECODER.raw_decode(text[start : start + size])[1]
+        except json.JSONDecodeError as error:
+            if _END_OF_LINE.search(error.doc, error.pos):
+                break
+            if start + size >= len(text):  # it may only be unfinished
+                return None
+            size *= 4
+        except (ValueError, RecursionError):
+            break
     # A broken document ends before the next line that is indented no deeper than its first.
     line = text[text.rfind("\n", 0, start) + 1 : start]
     indent = len(line) - len(line.lstrip())

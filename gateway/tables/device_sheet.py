@@ -21,7 +21,7 @@ from gateway.tables.device_columns import (
 MAX_BYTES = 32 * 1024 * 1024
 _EUI = re.compile(r"([0-9a-f]{2}[ :-]?){8}", re.IGNORECASE)
 _KEY = re.compile(r"[0-9a-f]{32}|([0-9a-f]{2}[ :-]){15}[0-9a-f]{2}", re.IGNORECASE)
-_HEADER_WITHIN = 50
+_HEADER_WITHIN, _MOST_COLUMNS = 50, 500
 _PROBLEMS_SHOWN = 20
 
 
@@ -51,7 +51,7 @@ def _find_header(content: bytes) -> tuple[grids.Grid, int]:
     best, most, tables = None, 0.0, set()
     for number, grid in enumerate(grids.candidates(content), 1):
         for index, row in enumerate(grid[:_HEADER_WITHIN]):
-            names = column_names([grids.cell_text(cell)[:100] for cell in row[:500]])
+            names = column_names([grids.cell_text(cell)[:100] for cell in row[:_MOST_COLUMNS]])
             known = len(SPELLINGS.keys() & names) + len(names) / 1000
             if "deviceid" in names and any(map(any, grid[index + 1 :])):
                 tables.add(number)
@@ -67,7 +67,10 @@ def _find_header(content: bytes) -> tuple[grids.Grid, int]:
 
 class _Sheet:
     def __init__(self, grid: grids.Grid, header: int, fixed: Mapping[str, str], partnumber: str | None):
+        grids.check_size(len(grid), len(grid) * len(grid[header]))
         self._headers = [grids.cell_text(cell) for cell in grid[header]]
+        if sum(map(bool, self._headers)) > _MOST_COLUMNS:
+            raise ValueError(f"a device table may have {_MOST_COLUMNS} columns")
         self._columns = column_names(self._headers)
         self._lines = list(enumerate(grid, 1))[header + 1 :]
         for at, column in enumerate(self._columns):  # whatever its header, a column of keys is never shown

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,10 @@ Grid = list[list[Cell]]
 
 SEPARATORS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
+MAX_ROWS, MAX_CELLS = 100_000, 2_000_000
+TOO_LARGE = (
+    f"it is too large: a table may span {MAX_ROWS:,} rows and {MAX_CELLS:,} cells; delete any stray cell far out"
+)
 
 
 def to_text(content: bytes) -> str:
@@ -44,7 +50,8 @@ def candidates(content: bytes) -> Iterator[Grid]:
     if is_workbook(content):
         yield from _sheets(content)
         return
-    text = to_text(content)
+    text = to_text(content).rstrip(f"{SEPARATORS}\r\n")  # a spreadsheet may save a million empty rows
+    check_size(max(map(text.count, "\r\n")), max(map(text.count, SEPARATORS)))
     for separator in SEPARATORS:
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         try:
@@ -53,16 +60,20 @@ def candidates(content: bytes) -> Iterator[Grid]:
             continue
 
 
-def _sheets(content: bytes) -> Iterator[Grid]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+def check_size(rows: int, cells: int) -> None:
+    if rows > MAX_ROWS or cells > MAX_CELLS:
+        raise ValueError(TOO_LARGE)
 
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        for name in [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]:
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            yield [[float(c) if type(c) in (int, float) else str(c) for c in row] for row in rows]  # type: ignore[arg-type]
-    except CalamineError as error:
-        raise ValueError(f"the spreadsheet cannot be read ({error}); save it again as xlsx or CSV") from None
+
+def _sheets(content: bytes) -> list[Grid]:
+    import subprocess
+
+    reader = [sys.executable, "-P", "-m", "gateway.tables.workbook"]
+    done = subprocess.run(reader, input=content, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    if done.returncode:
+        cause = done.stdout.decode(errors="replace") or f"it is damaged, or {TOO_LARGE}"
+        raise ValueError(f"the spreadsheet cannot be read: {cause}")
+    return list(json.loads(done.stdout))
 
 
 def cell_text(cell: Cell) -> str:
