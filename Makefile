@@ -23,7 +23,7 @@ bench: .venv/installed-dev .venv/peers/node_modules
 
 campaign: .venv/installed-dev
 	@.ci/need mosquitto:mosquitto strace:strace
-	$(BIN)/python -m tests.campaign --faults 1000
+	$(BIN)/python -m tests.campaign --faults 1000 --seed 1
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

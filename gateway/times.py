@@ -67,7 +67,11 @@ def parse_time(text: str, zone: tzinfo | None, now: int) -> int:
     """A time as people type it: RFC 3339, a date, or an age."""
     text = text.strip()
     try:
-        return now - parse_duration(text) if _DURATION.fullmatch(text.lower()) else parse_iso(text, zone)
+        if text.isdecimal() and len(text) > len("20260301"):
+            raise ValueError  # epoch time, which `fromisoformat` may take for a date
+        if _DURATION.fullmatch(text.lower()):
+            return max(now - parse_duration(text), -END_OF_TIME)
+        return parse_iso(text, zone)
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a time; write 2026-03-01, 2026-03-01T14:30, or an age such as 7d") from None
 

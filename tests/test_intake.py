@@ -178,6 +178,8 @@ def test_export_selects_by_device_and_local_time(site):
     ) == [1, 2]
     assert site.values("temperature", "--from", "7d") == []
     assert "is not a time" in site.run("export", "--from", "yesterday", exit_code=1).stderr
+    assert "is not a time" in site.run("export", "--from", "1801011200000", exit_code=1).stderr
+    assert len(site.values("temperature", "--from", "999999999y")) == 8
     assert "no device" in site.run("export", "--device", "oven", exit_code=1).stderr
 
 

@@ -1,5 +1,6 @@
 """The command line. Each command imports its machinery when it runs, so that `--help` is quick on a Pi."""
 
+import io
 import os
 import sys
 from contextlib import ExitStack
@@ -55,6 +56,9 @@ class _Commands(click.Group):
 @click.pass_context
 def main(ctx: click.Context, config: Path | None) -> None:
     """An edge gateway for freezers and field sensors. Try `rimegate demo`."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale
     ctx.obj = Session(config, ctx.meta["resources"])
 
 

@@ -18,8 +18,8 @@ from gateway.config.storage import Storage
 from gateway.config.upstreams import FileUpstream, HttpUpstream, InfluxUpstream
 from gateway.config.web import Web
 from gateway.errors import UserError
-from gateway.model import is_secret as is_secret
-from gateway.times import parse_limit as parse_limit
+
+MAX_BYTES = 1024 * 1024
 
 InputSettings = MqttInput | SerialInput | ConcentratorInput | CsvInput
 UpstreamSettings = MqttUpstream | FileUpstream | HttpUpstream | InfluxUpstream
@@ -75,7 +75,10 @@ class Config(Struct, frozen=True):
 def load(path: Path) -> Config:
     path = path.absolute()
     try:
-        return _read(tomllib.loads(path.read_text("utf-8-sig")), path)
+        with path.open("rb") as file:
+            if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+                raise ValueError("a config may have 1 MiB")
+        return _read(tomllib.loads(content.decode("utf-8-sig")), path)
     except FileNotFoundError as error:
         raise UserError(f"{path}: {error.strerror}; `rimegate init` writes a config") from None
     except PermissionError as error:
@@ -86,7 +89,9 @@ def load(path: Path) -> Config:
         raise UserError(f"{path}: save it as UTF-8, which TOML requires") from None
     except tomllib.TOMLDecodeError as error:
         raise UserError(f'{path}: not valid TOML: {error}. Text goes in straight quotes: key = "x"') from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise UserError(f"{path}: its brackets are nested too deeply") from None
+    except ValueError as error:
         raise UserError(f"{path}: {error}") from None
 
 

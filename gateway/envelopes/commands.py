@@ -7,7 +7,7 @@ import orjson
 from msgspec import Struct
 
 _THINGS_STACK = re.compile(r"(.*\bv3/[^/]+/devices/[^/]+)/up")
-_CHIRPSTACK = re.compile(r"(.*\bapplication/[^/]*[^/0-9][^/]*/device/([0-9a-f]{16}))/event/up")  # v3's ids are numbers
+_CHIRPSTACK = re.compile(r"(.*\bapplication/[0-9]*[^/0-9][^/]*/device/([0-9a-f]{16}))/event/up")  # v3 has numbers
 
 
 class Command(Struct, frozen=True):

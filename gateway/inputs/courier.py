@@ -5,7 +5,7 @@ It has a connection of its own, since a broker that does not allow a command may
 
 import asyncio
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 
 import structlog
 
@@ -21,13 +21,12 @@ from gateway.worker import Backoff, in_words
 
 REQUESTS_PER_DAY = 10  # The Things Network's fair use, for each device
 _USUAL_INTERVAL = 20 * MINUTE
-_takes_commands = lru_cache(maxsize=20_000)(commands.takes_commands)
 
 
 class Courier:
     def __init__(self, name: str, settings: MqttInput, runtime: Runtime) -> None:
         self._name, self._settings, self._runtime, self._store = name, settings, runtime, runtime.store
-        self._senders: dict[str, str] = {}  # by topic, so that an uplink is not parsed twice
+        self._senders: dict[str, str] = {}  # by each one's latest topic, so that an uplink is not parsed twice
         self._table_revision: str | None = None
         self._due: set[str] = set()
         self._look_at_all = True
@@ -35,10 +34,11 @@ class Courier:
 
     def note(self, topic: str, body: bytes) -> None:
         """In the commit of each uplink. Remembers the way back to its sender."""
-        if not _takes_commands(topic) or not (deviceid := self._sender(topic, body)):
+        if not (deviceid := self._sender(topic, body)):
             return
         radio = self._store.radio
         if (route := radio.routes.get(deviceid)) is None or route.topic != topic:
+            self._senders.pop(route.topic if route else "", None)
             radio.routes.put(deviceid, Route(topic))
         if downlinks.waiting(self._store, deviceid) or (self._settings.backfill and self._ledger(deviceid).gaps):
             self._due.add(deviceid)
@@ -69,7 +69,7 @@ class Courier:
     def _sender(self, topic: str, body: bytes) -> str | None:
         if self._table_revision != (revision := self._store.devices.revision):  # a new box may take over a topic
             self._table_revision, self._senders = revision, {}
-        if topic not in self._senders:
+        if topic not in self._senders and commands.takes_commands(topic):
             with suppress(Rejection):
                 deviceid = getattr(envelopes.identify(body), "deviceid", "")
                 if self._store.devices.holding(deviceid):

@@ -24,7 +24,7 @@ async def uplinks(call: Call) -> Response:
     body, runtime = await call.body(), call.runtime
     if call.query(Query).event != "up":
         return json_reply({"ignored": 1})
-    texts = Splitter().feed(body.decode(errors="backslashreplace"), last=True)
+    texts = Splitter().feed(body.decode(errors="backslashreplace"), last=True, most=MAX_MESSAGES + 1)
     if len(texts) > MAX_MESSAGES:
         raise Refusal(413, f"a request may hold {MAX_MESSAGES} messages")
     messages = [Message(INPUT, text.encode(), runtime.clock.now()) for text in texts]
