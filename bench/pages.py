@@ -2,7 +2,7 @@
 
     python bench/pages.py FOLDER [--prepare]
 
-FOLDER keeps the four sites (0.8 GB); `--prepare` only makes them. The watched probe has the whole history, with a
+FOLDER keeps the four sites (0.9 GB); `--prepare` only makes them. The watched probe has the whole history, with a
 defrost four times a day. The five other sensors, which the pages chart only when asked, have a day. A reading is
 committed before each timed request, as on a live site. Run it within an hour of preparing, or the values are stale.
 """
@@ -16,7 +16,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -101,34 +101,37 @@ def processor_s(pid: int) -> float:
     return sum(int(each.read_text().split()[0]) for each in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
-def measure(folder: Path) -> dict[str, str]:
-    clock = Clock()
-    with Store(folder / "rimegate.db", "bench") as store, serving(folder) as (connection, pid):
+class Site:
+    def __init__(self, folder: Path, exits: ExitStack) -> None:
+        self._store = store = exits.enter_context(Store(folder / "rimegate.db", "bench"))
+        self._connection, self.pid = exits.enter_context(serving(folder))
         with store.transaction():
-            user = store.accounts.named("user", "bench") or access.add_account(
-                store, "user", "bench", "operator", [], 0
-            )
-            headers = {"OD-SESSION": access.start_session(store, user, clock.now())}
+            user = store.accounts.named("user", "bench")
+            user = user or access.add_account(store, "user", "bench", "operator", [], 0)
+            self._headers = {"OD-SESSION": access.start_session(store, user, Clock().now())}
 
-        def once(path: str) -> tuple[float, float]:
-            with store.transaction():
-                store.readings.add(store.devices.fitting(1), clock.now(), Measurement("probe_temperature", -20))
-            spent, began = processor_s(pid), time.perf_counter()
-            connection.request("GET", path, headers=headers)
-            reply = connection.getresponse()
+    def seconds(self, path: str) -> tuple[float, float]:
+        """On the wall, and of the daemon's processor time."""
+        with (store := self._store).transaction():
+            store.readings.add(store.devices.fitting(1), Clock().now(), Measurement("probe_temperature", -20))
+        spent, began = processor_s(self.pid), time.perf_counter()
+        with closing(self._connection):  # it would time out while the other sites have their turns
+            self._connection.request("GET", path, headers=self._headers)
+            reply = self._connection.getresponse()
             while reply.read(1 << 20):
                 pass
-            assert reply.status == 200, path
-            return time.perf_counter() - began, processor_s(pid) - spent
+        assert reply.status == 200, path
+        return time.perf_counter() - began, processor_s(self.pid) - spent
 
-        def timed(path: str, rounds: int) -> str:
-            wall, processor = map(statistics.median, zip(*(once(path) for _ in range(rounds)), strict=True))
-            return f"{1000 * wall:.0f} ({1000 * processor:.0f})"
 
-        figures = {"memory, idle": memory(pid, "VmRSS"), "the very first page": timed("/", 1)}
-        for path, rounds in PAGES.items():
-            figures[path] = timed(path, rounds)
-        return figures | {"memory, peak": memory(pid, "VmHWM")}
+def measure(sites: list[Site]) -> Iterator[list[str]]:
+    """The sites take turns, so that a change in the machine's pace hits them alike."""
+    yield ["memory, idle", *(memory(site.pid, "VmRSS") for site in sites)]
+    for name, path, rounds in [("the very first page", "/", 1), *((path, path, n) for path, n in PAGES.items())]:
+        by_site = zip(*([site.seconds(path) for site in sites] for _ in range(rounds)), strict=True)
+        medians = (map(statistics.median, zip(*times, strict=True)) for times in by_site)
+        yield [name, *(f"{1000 * wall:.0f} ({1000 * processor:.0f})" for wall, processor in medians)]
+    yield ["memory, peak", *(memory(site.pid, "VmHWM") for site in sites)]
 
 
 def main() -> None:
@@ -142,12 +145,9 @@ def main() -> None:
     for folder, site in zip(folders.values(), SITES, strict=True):
         prepare(folder, *site)
     if not options.prepare:
-        columns = list(map(measure, folders.values()))
-        print(
-            tabulate(
-                [[name, *(each[name] for each in columns)] for name in columns[0]], ["median ms (processor)", *folders]
-            )
-        )
+        with ExitStack() as exits:
+            rows = list(measure([Site(folder, exits) for folder in folders.values()]))
+        print(tabulate(rows, ["median ms (processor)", *folders]))
 
 
 if __name__ == "__main__":
