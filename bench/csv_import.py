@@ -79,12 +79,22 @@ def compare(file: Path, rows: int, runs: int, alone: bool) -> None:
         print(f"{name:28} {seconds:6.2f} s {cpu:6.2f} s of CPU {peak:6.0f} MiB")
 
 
+def logged(file: Path) -> int:
+    if not (path := file.with_name("rimegate.db")).exists():
+        return 0
+    with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as db:
+        return db.execute("SELECT max(position) FROM reading_log").fetchone()[0] or 0
+
+
 def kill_often(file: Path, rows: int, kills: int) -> None:
     rimegate, chance = new_site(file.parent, UPSTREAM), random.Random()
     command = [*rimegate, "csv", "import", str(file), "--device", "x"]
-    for _ in range(kills):
+    for drawn in sorted(chance.sample(range(rows * VALUES * 8 // 10), kills)):  # by progress, to suit any machine
+        mark = max(drawn, logged(file))
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-            time.sleep(chance.uniform(0.3, 0.9))
+            while process.poll() is None and logged(file) <= mark:
+                time.sleep(0.02)
+            time.sleep(chance.uniform(0, 0.1))
             assert process.poll() is None, "the import ended too soon; give more rows"
             process.kill()
     print("The last run:", subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[0])
@@ -125,10 +135,9 @@ def beside_uplinks(file: Path) -> None:
             command = [*rimegate, "csv", "import", str(file), "--device", "x"]
             with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as importer:
                 report("by a command", lambda: importer.poll() is not None)
-            head = "SELECT max(position) FROM reading_log"
-            goal = db.execute(head).fetchall()[0][0] * 1.99
+            goal = logged(file) * 1.99
             file.rename(followed)
-            report("by the daemon", lambda: db.execute(head).fetchall()[0][0] > goal)
+            report("by the daemon", lambda: logged(file) > goal)
         finally:
             daemon.terminate()
 

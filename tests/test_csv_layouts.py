@@ -56,6 +56,16 @@ SHAPES = {
     "half of the day apart": "Date,Time,AM/PM,Temp °C\n3/25/2026,2:00,PM,-18.5\n3/25/2026,2:30,PM,-18\n",
     "newest first": "No.,Time,Temp °C\n2,2026-03-25 14:30,-18\n1,2026-03-25 14:00,\N{MINUS SIGN}18.5\n",
     "one reading a row": "time,sensor,value,unit\n2026-03-25 14:00,Temp,-18.5,°C\n2026-03-25 14:30,Temp,-18,°C\n",
+    "elapsed seconds": f"Date Time,Seconds,Time (s),Temp °C\n{T1},0,9.5,-18.5\n{T2},1800,1809.5,-18\n",
+    "station number": "Station,Site No,time,Temp °C\n12,4711,2026-03-25 14:00,-18.5\n12,4711,2026-03-25 14:30,-18\n",
+    "parts beside the whole": "time,Year,Day,Temp °C\n2026-03-25 14:00,2026,25,-18.5\n2026-03-25 14:30,2026,25,-18\n",
+    "one letter for the half day": "Date,Time,Temp °C\n3/25/2026,2:00 p,-18.5\n3/25/2026,2:30 p,-18\n",
+    "fraction after a colon": "time,Temp °C\n3/25/2026 14:00:00:000,-18.5\n3/25/2026 14:30:00:000,-18\n",
+    "sign set apart": "time,Temp °C\n2026-03-25 14:00,- 18.5\n2026-03-25 14:30,-  18\n2026-03-25 15:00,-999.9\n",
+    "clock far from its date": "Date,Temp °C,Clock\n2026-03-25,-18.5,14:00\n2026-03-25,-18,14:30\n",
+    "tags": "time,tag,reading,units\n2026-03-25 14:00,Temp,-18.5,°C\n2026-03-25 14:30,Temp,-18,°C\n",
+    "column of zones": "time,Zone,Temp °C\n2026-03-25 10:00,UTC-04:00,-18.5\n2026-03-25 10:30,UTC-04:00,-18\n",
+    "column of hours off": "time,UTC offset,Temp °C\n2026-03-25 09:00,-5,-18.5\n2026-03-25 09:30,-5,-18\n",
     "quoted commas": 'time,Temp °C\n2026-03-25 14:00,"-18,5"\n,\n2026-03-25 14:30,"-18,0"\n2026-03-25 15:00,-9999\n',
 }
 
@@ -124,6 +134,13 @@ def test_a_time_format_settles_a_date_and_a_time_in_two_columns(site, pattern):
         ("date,time,t\n2026-03-25,11:00:00 odp.,1\n", "the time of day"),
         ("Date,Time,T\n13-MAR-26,10.00.00,1\n13-MAR-26,10.10.00,2\n", "the time of day"),
         ("time,room,station,t\n2026-03-25 14:00,1,a,1\n2026-03-25 14:01,1,b,9\n", "--device-field station"),
+        (f"time,Serial No,t\n{T1},7,1\n{T1},8,9\n{T2},7,1\n", "--only serial_no=7"),
+        pytest.param("time,station,t\n" + f"{T1},a,1\n" * 600 + f"{T2},b,9\n", "such as a and b", id="late station"),
+        ("Date,Time,kWh\n2026-03-25,0,40\n2026-03-25,1,41\n", "the time of day"),
+        ("Date,Time,t\n46106,0.25,40\n46106,0.5,41\n", "the time of day"),
+        (rows("2603251400", "2603251410"), "no column holds a date"),
+        (rows("3857300000.5", "3857300001.5"), "no column holds a date"),
+        ("Time 1,T 1,Time 2,T 2\n2026-03-25 14:00,1,2026-03-25 09:03,2\n", "column 3 begins a second table"),
         (rows(*["13/01/2026", "14/01/2026", "01/15/2026", "01/16/2026"]), "not all in one order"),
     ],
 )
@@ -156,6 +173,50 @@ def test_a_header_further_down_is_followed(site):
 def test_notes_between_headers_that_take_turns_are_passed_once(site):
     import_(site, "time,a,b\n2026-03-25 14:00,1,2\nNotes:\ntime,b,a\nNotes:\ntime,a,b\n2026-03-25 14:30,3,4\n")
     assert site.values("a") == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("head", "hour"),
+    [
+        ("Date-Time (EDT)", 10),
+        ("Time (Europe/Berlin)", 15),
+        ("Time (+02:00)", 16),
+        ("DateTimeUTC", 14),
+        ("All times are UTC-05:00\nTime", 9),
+        ("Timezone: JST\nTime", 23),
+        ("place,timezone\nRoof,Europe/Berlin\n\ntime", 15),
+    ],
+)
+def test_a_zone_that_the_file_states_is_used(site, head, hour):
+    import_(site, f"{head},t\n2026-03-25 {hour}:00,1\n", zone="Asia/Kolkata")
+    assert brief(site) == [(T1, "t", 1, None)]
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("MESS_DATUM;t\n2026032514;1\n", {"t": 1}),
+        ("STN,YYYYMMDD,HH,t\n260,20260325,14,1\n", {"t": 1}),
+        ("Fecha;Hora;t\n25/03/2026;14;1\n", {"t": 1}),
+        ("Year,Month,Day,Hour,Min,Max\n2026,3,25,14,40,55\n", {"min": 40, "max": 55}),
+        ("time,Temp A,Temp in\n2026-03-25 14:00,1,2\n", {"temp_a": 1, "temp_in": 2}),
+        (",,Hi,Low\nDate,Time,Temp,Temp\n2026-03-25,14:00,2,1\n", {"hi_temp": 2, "low_temp": 1}),
+    ],
+)
+def test_each_column_is_taken_for_what_it_is(site, content, values):
+    import_(site, content)
+    assert brief(site) == [(T1, sensor, value, None) for sensor, value in values.items()]
+
+
+@pytest.mark.parametrize("header", ["Start,Minutes open", "Alarm time,Minutes open"])
+def test_a_table_below_does_not_run_into_the_first(site, header):
+    import_(site, f"{SHAPES['plain']}\n{header}\n2026-03-25 14:05,35\n")
+    assert (site.values("temp"), site.values("minutes_open")) == ([-18.5, -18], [35])
+
+
+def test_a_station_column_that_moves_is_still_one_station(site):
+    import_(site, "time,station,t\n" + f"{T1},a,1\n" * 600 + f"time,t,station\n{T2},2,a\n")
+    assert site.values("t") == [1, 2]
 
 
 def test_a_unit_that_changes_stays_with_its_value(site):

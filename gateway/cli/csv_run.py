@@ -23,7 +23,6 @@ from gateway.tables.logger import detection, pinning
 from gateway.tables.logger.layout import Layout
 from gateway.tables.logger.rows import RowReader
 from gateway.times import SECOND, utc_text
-from gateway.worker import in_words
 
 ONE_OFF = "csv import"
 _OUTCOMES = {
@@ -119,6 +118,8 @@ class _Run:
             fields = self._layout.fields
             if empty := [each.name for each in fields if each.kind == "mixed" and not self._sensors[each.name]]:
                 click.echo(f"Left out, as they hold no numbers: {', '.join(empty)}.")
+            if self._layout.header and (skipped := [each.name for each in fields if each.kind == "skip"]):
+                click.echo(f"Left out, as counters, ids or other times: {', '.join(skipped)}.")
         for example in self._examples:
             click.echo("".join(each if each.isprintable() else " " for each in example), err=True)
         if self._examples and verb == "stored":
@@ -188,7 +189,7 @@ def _in_words(steps: Iterator[Step], file: Path) -> Iterator[Step]:
     try:
         yield from steps
     except (OSError, ValueError) as error:
-        raise UserError(f"{file}: {in_words(error)}") from None
+        raise UserError(f"{file}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def catch_up(session: Session, name: str, settings: CsvInput, *, dry_run: bool, replace: bool) -> None:

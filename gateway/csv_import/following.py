@@ -15,7 +15,6 @@ from gateway.model import Health
 from gateway.store.checkpoints import Checkpoint, Stamp
 from gateway.tables.logger.detection import NoRows
 from gateway.times import DAY
-from gateway.worker import in_words
 
 _LEFT_ALONE = DAY  # after this, a file that is not the newest has been written for the last time
 
@@ -87,7 +86,7 @@ class Follower:
                 self._refused.pop(path, None)
                 return
             except OSError as error:
-                self.problems[path] = in_words(error)
+                self.problems[path] = error.strerror or str(error)
                 return
             except ValueError as error:
                 is_news, refusal = str(error) != str(refusal), error.with_traceback(None)

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 
+from gateway.tables.logger.columns import time_format_of
 from gateway.tables.logger.headers import is_time_name, name_and_unit, snake, stated_zone
 from gateway.tables.logger.layout import TIME, Field
 from gateway.tables.logger.numbers import is_number
 from gateway.tables.logger.patterns import HALF_DAY, MONTHS, OFFSET, Pattern
-from gateway.tables.logger.rows import time_format_of
 from gateway.times import END_OF_TIME
 
 TimeFields = dict[int, Field]
@@ -20,7 +20,7 @@ _FIRST, _SECOND, _THIRD = "\x01", "\x02", "\x03"
 ORDERS = {"dMy": "day first", "Mdy": "month first", "yMd": "year first"}
 _NOUGHTS = str.maketrans("123456789", "000000000")
 _CLOCK = re.compile(
-    rf"(?<![0:])00?:00?(?::00?(?:[.,]0+)?)?(?P<half> ?{HALF_DAY}(?![a-z]))?(?P<zone> ?(?:{OFFSET})(?![a-z0/.-]))?",
+    rf"(?<![0:])00?:00?(?::00?(?:[.,]0+|:000)?)?(?P<half> ?{HALF_DAY}(?![a-z]))?(?P<zone> ?(?:{OFFSET})(?![a-z0/.-]))?",
     re.IGNORECASE,
 )
 _WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
@@ -31,13 +31,14 @@ _PARTS = {
     "M": "month|mon|mo|monat",
     "d": "day|dd|dy|tag",
     "D": "doy|jday|julian_day|day_of_year|yday|day_rtm",
-    "H": "hour|hr|hh|stunde",
+    "H": "hour|hr|hh|stunde|hora|heure",
     "m": "minute|min|mn",
     "s": "second|sec|ss|sekunde",
     "HHmm": "hhmm|hour_minute|hour_minute_rtm",
 }
-_COUNT_RANGES = {"excel": (25_000, 80_000), "unix_s": (3e8, 5e9), "unix_ms": (3e11, 5e12)}
-_COUNT_RANGES |= {"unix_us": (3e14, 5e15), "unix_ns": (3e17, 5e18)}
+_COUNT_RANGES = {"excel": (25_000, 80_000), "unix_s": (3e8, 3e9), "unix_ms": (3e11, 3e12)}  # to 2065: no other epoch
+_COUNT_RANGES |= {"unix_us": (3e14, 3e15), "unix_ns": (3e17, 3e18)}
+_DAY_AND_HOUR = r"(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-4])"
 
 
 def date_pattern(cell: str) -> str | None:
@@ -158,6 +159,10 @@ def _numeric_pattern(header: str, cells: Sequence[str]) -> str | None:
     middle = sorted(numbers)[len(numbers) // 2]
     if (packed := _PACKED.fullmatch(middle.translate(_NOUGHTS))) and middle.startswith(("19", "20")):
         return _packed_pattern(packed)
+    if all(re.fullmatch(rf"(19|20)\d\d{_DAY_AND_HOUR}", number) for number in numbers):
+        return "yyyyMMddHH"
+    if all(re.fullmatch(rf"[23]\d{_DAY_AND_HOUR}([0-5]\d){{1,2}}", number) for number in numbers):
+        return None  # as likely yyMMddHHmm as a count of seconds
     if not re.fullmatch(r"[0-9]+([.,][0-9]*)?", middle) or re.search(r"(?i)elapsed|run|up|\bm?s(ec\w*)?\b", header):
         ranges = {kind: span for kind, span in _COUNT_RANGES.items() if kind != "excel" and middle.isdecimal()}
     else:
@@ -180,7 +185,9 @@ def _completed(fields: TimeFields, header: Sequence[str], columns: Sequence[Sequ
     if len(midnights) == 1 and None not in midnights and any(_clock_alone(columns[at][0]) for at in near):
         field = fields[first] = _stamp(f"{field.pattern.partition(' HH')[0]}{midnights.pop()}")  # a spreadsheet's date
     if "mm" not in field.pattern:
-        clocks = ((at, _usual([_clock_alone(cell) for cell in columns[at]])) for at in near)
+        days_repeat = 2 * len(set(columns[first])) <= len(columns[first])
+        places = near + [at for at in others if days_repeat and len(set(columns[at])) > 1]
+        clocks = ((at, _usual([_clock_alone(cell) for cell in columns[at]])) for at in places)
         if clock := next(({at: _stamp(pattern)} for at, pattern in clocks if pattern), None):
             fields |= clock
         elif packed := next((at for at in others if _is_packed_clock(header[at], columns[at])), None):
@@ -191,9 +198,9 @@ def _completed(fields: TimeFields, header: Sequence[str], columns: Sequence[Sequ
     for at in range(max(fields) + 1, len(columns)) if clock_at is not None else ():
         assert clock_at is not None
         cells, clock_pattern = columns[at], fields[clock_at].pattern
-        if _mostly(HALF_DAY, cells) and "HH" in clock_pattern:
+        if _mostly(f"(?=..){HALF_DAY}", cells) and "HH" in clock_pattern:
             fields |= {clock_at: _stamp(clock_pattern.replace("HH", "hh")), at: _stamp("a")}
-        elif _mostly(r"Z|UTC|GMT|[A-Z]{3,4}|[+-]\d\d:\d\d|[+-]0\d[03]0", cells) and _mostly(OFFSET, cells):
+        elif _holds_offsets(header[at], cells):
             if any("Z" in each.pattern for each in fields.values()):
                 break
             fields[at] = _stamp("Z")
@@ -210,6 +217,12 @@ def _mostly(pattern: str, cells: Sequence[str]) -> bool:
     return 2 * sum(bool(re.fullmatch(pattern, cell, re.IGNORECASE)) for cell in cells) > len(cells)
 
 
+def _holds_offsets(header: str, cells: Sequence[str]) -> bool:
+    """A small signed number is an offset only under a header that says so."""
+    is_named = bool(re.search("(?i)utc|gmt|time ?zone|tz", header))
+    return _mostly(OFFSET, cells) and (is_named or _mostly(r"[A-Z].*|[+-]\d\d:\d\d|[+-]0\d[03]0", cells))
+
+
 def _is_packed_clock(header: str, cells: Sequence[str]) -> bool:
     fits = all(re.fullmatch(r"\d|[0-5]\d|[012]?\d[0-5]\d|[012]?\d([0-5]\d){2}|0+\d*", cell) for cell in cells)
     return is_time_name(header) and fits and max(map(len, cells)) > 2
@@ -218,8 +231,10 @@ def _is_packed_clock(header: str, cells: Sequence[str]) -> bool:
 def _parts(header: Sequence[str]) -> dict[str, int]:
     """Columns that are named for one part of a time. Of two called MM, the first is the month."""
     parts: dict[str, int] = {}
-    for at, cell in enumerate(header):
-        name = name_and_unit(cell)[0]
+    names = [name_and_unit(cell)[0] for cell in header]
+    for at, name in enumerate(names):
+        if name == "min" and (parts.get("H") != at - 1 or {*names[at + 1 : at + 2]} & {"max", "avg", "mean"}):
+            continue  # a minimum
         letter = next((letter for letter, names in _PARTS.items() if re.fullmatch(names, name)), None)
         if letter := letter or (name == "mm" and ("m" if "H" in parts else "M")) or None:
             parts.setdefault(letter, at)

@@ -4,29 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC
-from itertools import pairwise
+from itertools import product
 
 from msgspec import structs
 
 from gateway.config.csv import CsvInput
-from gateway.tables.logger import dates, headers, orders
+from gateway.tables.logger import dates, headers, orders, roles
 from gateway.tables.logger.body import Body, find_body, separators
 from gateway.tables.logger.layout import TIME, Field, Layout
-from gateway.tables.logger.numbers import decimal_mark, is_nothing, is_number, split_unit
+from gateway.tables.logger.numbers import decimal_mark
 from gateway.tables.logger.patterns import COUNTS, Pattern, from_strftime
 from gateway.tables.logger.records import Cutter
 from gateway.tables.logger.rows import RowReader
 from gateway.times import END_OF_TIME
 
 SAMPLE_LINES = 500
-_USUAL_BAD_VALUES = ("-6999", "-7999", "-9999", "-9999.9", "-99999")
-_ALWAYS_COUNTER = re.compile(r"#|rec(ord)?|rec(ord)?_?(no|nr|nbr|num|number)|row|index|idx|unnamed_0")
-_MAYBE_COUNTER = re.compile(r"|n|no|nr|num|number|seq\w*|scan|line|pos\w*|(sample|reading|log|entry|point)s?(_\w+)?")
-_LABEL = re.compile(r"(\w+_)?(id|sn|s_n|serial|serial_(no|nr|number)|seriennummer)|elapsed\w*")
-_SOURCE = re.compile(
-    r"(device|station|sensor|logger|node|transmitter|probe|site|location|room|entity)(_?(id|name|no))?|id|name"
-)
-_QUANTITY = re.compile(r"(sensor|parameter|variable|metric|quantity|channel|measurement|type)(_name)?")
+_USUAL_BAD_VALUES = ("-999", "-999.9", "-6999", "-7999", "-9999", "-9999.9", "-99999")
 _BY_HAND = "describe the columns with --fields and --formats (in a config, fields and formats)"
 
 Blocks = Callable[[int], Iterable[Sequence[str]]]
@@ -123,7 +116,9 @@ def _worked_out(lines: Sequence[str], settings: CsvInput, blocks: Blocks, earlie
         return structs.replace(earlier, skip=body.skip)
     columns = list(zip(*((cells + [""] * len(header))[: len(header)] for cells in body.rows), strict=True))
     times = {} if settings.time_formula else _time_fields(header, columns, body, settings)
-    fields = _fields(header, columns, body, times, settings)
+    fields = roles.fields_of(header, columns, body, times, settings)
+    if not any(field.kind in ("numeric", "mixed") for field in fields):
+        raise ValueError(f"no column holds measurements in {_shown(body)}; {_BY_HAND}")
     legend = [cells[at] for cells in body.above[body.names_at or 0 :] for at in times if at < len(cells)]
     numeric = (cells for cells, field in zip(columns, fields, strict=True) if field.kind == "numeric")
     layout = Layout(
@@ -150,6 +145,8 @@ def _worked_out(lines: Sequence[str], settings: CsvInput, blocks: Blocks, earlie
     reader = readers[order]
     if not settings.only and min(reader.times_as_written(lines[body.skip :])) > END_OF_TIME:
         raise ValueError(f"no row's time can be read; {_BY_HAND}")
+    if not settings.only and not settings.device_field:
+        roles.check_one_source(reader, body.rows, blocks(body.skip))
     return structs.replace(reader.layout, order_is_open=is_open)
 
 
@@ -202,11 +199,32 @@ def _time_fields(
     if not found:
         advice = f"give its pattern with --time-format, or {_BY_HAND}"
         raise ValueError(f"no column holds a date that can be recognised in {_shown(body)}; {advice}")
-    if not any(re.search("[Hh]|unix|excel", field.pattern) for field in found.values()):
-        unread = [at for at, cell in enumerate(header) if at not in found and re.search("(?i)time|zeit|heure", cell)]
-        if any(re.match(r"\d\d?[:.h]?\d", columns[at][0]) for at in unread if abs(at - max(found)) == 1):
-            raise ValueError(f"the time of day in {_shown(body)} cannot be read; give --time-format, or {_BY_HAND}")
+    if _misses_time_of_day(found, header, columns):
+        raise ValueError(f"the time of day in {_shown(body)} cannot be read; give --time-format, or {_BY_HAND}")
+    if (twin := _second_clock(found, header, columns)) is not None:
+        raise ValueError(f"column {twin + 1} begins a second table, with times of its own; {_BY_HAND}, once for each")
     return found
+
+
+def _misses_time_of_day(found: dates.TimeFields, header: list[str], columns: Sequence[Sequence[str]]) -> bool:
+    days = columns[max(found)]
+    clocks = "[Hh]|unix" if all(map(str.isdecimal, days)) else "[Hh]|unix|excel"
+    if any(re.search(clocks, field.pattern) for field in found.values()):
+        return False
+    beside = [at for at in (max(found) - 1, max(found) + 1) if 0 <= at < len(header) and at not in found]
+    clock = r"\d" if len(set(days)) < len(days) else r"\d\d?[:.h]?\d"
+    return any(re.search("(?i)time|zeit|heure", header[at]) and re.match(clock, columns[at][0]) for at in beside)
+
+
+def _second_clock(found: dates.TimeFields, header: list[str], columns: Sequence[Sequence[str]]) -> int | None:
+    """Channels side by side, as in "Time 1, Temp 1, Time 2, Temp 2", may each have been read at other moments."""
+    stems = [re.sub(r"\d+|_[a-z]$", "", headers.snake(cell)).strip("_") for cell in header]
+    for own, other in product(found, range(len(header) - 1)):
+        is_twin = stems[own] and stems[own] == stems[other] and other not in found and abs(other - own) > 1
+        pairs = zip(columns[own], columns[other], strict=True)
+        if is_twin and any(one != two and dates.is_another_time("", [two]) for one, two in pairs):
+            return max(own, other)
+    return None
 
 
 def _order_of_fields(fields: dates.TimeFields) -> str:
@@ -215,83 +233,3 @@ def _order_of_fields(fields: dates.TimeFields) -> str:
 
 def _shown(body: Body) -> str:
     return repr(body.separator.join(body.rows[0])[:80])
-
-
-def _fields(
-    header: list[str], columns: Sequence[Sequence[str]], body: Body, times: dates.TimeFields, settings: CsvInput
-) -> list[Field]:
-    units = [] if body.names_at is None else headers.find_units(body.above, body.names_at, body.values)
-    named = headers.named_fields(header, [*units, *[None] * len(header)])
-    fields = [
-        times.get(at) or _field(field, header[at], columns[at], at < min(times, default=0), settings)
-        for at, field in enumerate(named)
-    ]
-    _assign_units(fields, header)
-    chosen = {headers.snake(name) for name in (*settings.only, settings.device_field or "")}
-    has_value = any(field.name == "value" for field in fields)
-    for at, field in enumerate(fields):
-        labels = [cell for cell in columns[at] if cell]
-        if field.name in chosen or at in times or not labels:
-            continue
-        is_text = not any(map(is_number, labels))
-        if has_value and is_text and _QUANTITY.fullmatch(field.name):
-            fields[at], has_value = Field(field.name, "sensor"), False
-        elif not chosen - {""} and _names_sources(field, labels):
-            several = " and ".join(sorted(set(labels))[:2])
-            raise ValueError(
-                f"the column {header[at]!r} names several sources, such as {several};"
-                f" give --device-field {field.name} for a device each, or --only {field.name}={labels[0]}"
-            )
-    if not any(field.kind in ("numeric", "mixed") for field in fields):
-        raise ValueError(f"no column holds measurements in {_shown(body)}; {_BY_HAND}")
-    return fields
-
-
-def _names_sources(field: Field, labels: list[str]) -> bool:
-    """Their rows must not run together into one series. A number that never comes again only counts rows."""
-    recurs = len(set(labels)) < len(labels) or (field.name != "id" and not any(map(is_number, labels)))
-    return (
-        bool(_SOURCE.fullmatch(field.name))
-        and len(set(labels)) > 1
-        and recurs
-        and not any("." in c for c in labels if is_number(c))
-    )
-
-
-def _field(field: Field, header: str, cells: Sequence[str], is_before_time: bool, settings: CsvInput) -> Field:
-    filled = [split_unit(cell) for cell in cells if not is_nothing(cell)]
-    numbers = [(text, unit) for text, unit in filled if is_number(text) and (not unit or headers.is_unit(unit))]
-    if not settings.time_formula and (
-        _LABEL.fullmatch(field.name)
-        or _is_counter(header, cells, is_before_time)
-        or dates.is_another_time(header, cells)
-    ):
-        return Field(field.name, "skip")
-    in_cells = Counter(unit for _, unit in numbers).most_common(1)
-    unit = settings.units.get(field.name) or (in_cells[0][0] if in_cells else None) or field.unit
-    is_numeric = 2 * len(numbers) >= len(filled) > 0 or (bool(unit) and (bool(numbers) or not filled))
-    return Field(field.name, "numeric" if is_numeric else "mixed", unit=unit)
-
-
-def _is_counter(header: str, cells: Sequence[str], is_before_time: bool) -> bool:
-    name = headers.snake(header) or header
-    if _ALWAYS_COUNTER.fullmatch(name):
-        return True
-    if not all(re.fullmatch("[0-9]{1,18}", cell) for cell in cells):
-        return False
-    steps = [abs(int(later) - int(earlier)) for earlier, later in pairwise(cells)]
-    is_named = bool(_MAYBE_COUNTER.fullmatch(name)) and (bool(name) or is_before_time)
-    counts = steps.count(1) >= 0.7 * len(steps) and (is_named or len(set(cells)) == len(cells))
-    return counts and (is_named or (is_before_time and (len(steps) > 3 or int(cells[0]) <= 1)))
-
-
-def _assign_units(fields: list[Field], header: list[str]) -> None:
-    """A column of units serves the values before it, or else those after it."""
-    served = set()
-    for at, cell in enumerate(header):
-        if fields[at].kind == "mixed" and re.fullmatch(r"(\w+_)?(units?|einheit|uom)(_\d+)?", headers.snake(cell)):
-            for other in (at - 1, at + 1):
-                if 0 <= other < len(fields) and fields[other].kind == "numeric" and other not in served:
-                    fields[at] = Field(fields[other].name, "unit")
-                    served.add(other)
-                    break

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from msgspec import structs
 
 from gateway.config.csv import Zone
 from gateway.tables.logger.layout import TIME, Field, Layout
 from gateway.tables.logger.numbers import NARROW, is_number
+from gateway.tables.logger.patterns import ZONE_HOURS
 
 _UNIT = re.compile(
     r"[°º˚%‰\u2103\u2109].{0,8}|\S{1,6}/\S{1,6}(?<![a-z]{4})|\S{1,5}[²³]|[µ\u03bc]\S{1,3}|[Dd]eg(rees)?[ _]?[CF]?"
@@ -22,12 +24,19 @@ _BRACKETS = re.compile(r"\[([^][]*)\]|\(((?:[^()]|\([^()]*\))*)\)")
 _SERIAL = re.compile(r"\s*[([][^()[\]]*(?:S/N|\bSN\b|serial|\d{6})[^()[\]]*[)\]]|[ ,]+(?:S/N|SN)\b[:# ]*\w+", re.I)
 _TIME_WORDS = (
     "date|time|stamp|datetime|timestamp|ts|dt|timed|when|epoch|unix|unixtime|created_at|datum|zeit|uhrzeit|zeitstempel"
-    "|zeitpunkt|heure|horodatage|fecha|hora|tijd|tid|dato|czas|时间|日期|時間|日時|時刻"
+    "|yyyymmdd[hms]*|zeitpunkt|heure|horodatage|fecha|hora|tijd|tid|dato|czas|时间|日期|時間|日時|時刻"
 )
 _TIME_NAME = re.compile(rf"(?:^|_)(?:{_TIME_WORDS})(?:_|$)")
-_STATED_OFFSET = re.compile(r"(?<![a-z])(?:UTC|GMT)(?![a-z])(?: ?([+-]) ?(\d\d?)(?::?(\d\d))?)?", re.IGNORECASE)
+_STATED_OFFSET = re.compile(
+    r"(?:UTC|GMT|Utc|(?<![A-Za-z])(?:utc|gmt)|(?=[+-]\d\d:\d\d))(?![A-Za-z])"
+    r"(?: ?([+-]) ?(\d\d?)(?:[:.]?(\d\d?))?)?"
+)
+_ALL_TIMES = re.compile(r"(?i)\W*(?:all )?(?:times|timestamps)(?: are)?(?: in)? ((?:UTC|GMT)[-+:\d ]*)\W*")
+_UNIT_OR_LABEL = {"A": "curr", "C": "te?mp", "F": "te?mp", "K": "te?mp", "W": "power", "in": "rain"}
+"""As in "Temp A" and "Temp in": these are units only after a comma or their own quantity."""
 _ZONE_LINE = re.compile(r"\W*((?:\w+ )?time[ _]?zone|zeitzone|tz|(?:utc|gmt)[ _]offset|zone)\b[\s:=]+(.+)", re.I)
 _BARE_OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-]?) ?(\d\d?)(?:[:.,]?(\d\d?))? ?(?:h|hours?)?", re.IGNORECASE)
+_START = re.compile("(?i)start|begin|from|von")
 _MOST_HEADER_ROWS = 12
 
 
@@ -58,7 +67,7 @@ def name_and_unit(header: str) -> tuple[str, str | None]:
             return name, inside
     for gap in re.finditer(r"(?<=\S)(?:,? +|,| ?/ (?=\S)|(?=[°\u2103\u2109%]))", text):
         before, after = text[: gap.start()], text[gap.end() :].removeprefix("/ ")
-        is_label = after in ("A", "C", "F", "K", "W", "in") and not re.search(r"(?i),|te?mp|curr|power|rain", text)
+        is_label = after in _UNIT_OR_LABEL and not re.search(f"(?i),|{_UNIT_OR_LABEL[after]}", text)
         if _UNIT.fullmatch(after) and not is_label and (name := snake(before).removesuffix("_in")):
             return name, after
     unit, _, rest = text.partition(" ")
@@ -96,9 +105,10 @@ def share_names(one: Sequence[str], other: Sequence[str]) -> bool:
     return any(cell and not is_time_name(cell) for cell in {*one} & {*other})
 
 
-def rearranged(layout: Layout, header: list[str]) -> Layout | None:
-    """The layout under a later header, if that is what these cells are."""
-    if not layout.header or not any(header) or not (header == layout.header or is_header(header)):
+def rearranged(layout: Layout, header: list[str], *, is_apart: bool) -> Layout | None:
+    """The layout under a later header, if these cells are one. Set apart, it may head a table of other things."""
+    starts = [at for at in layout.time_columns() if is_apart and at < len(header) and _START.fullmatch(header[at])]
+    if not layout.header or not any(header) or not (header == layout.header or is_header(header) or starts):
         return None
     old: dict[str, list[Field]] = {}
     for cell, field in zip(layout.header, layout.fields, strict=True):
@@ -106,8 +116,8 @@ def rearranged(layout: Layout, header: list[str]) -> Layout | None:
     fresh = named_fields(header, [None] * len(header))
     fields = [old[cell].pop(0) if old.get(cell) else field for cell, field in zip(header, fresh, strict=True)]
     unplaced = [field for left in old.values() for field in left if field.name == TIME]
-    renamed = [at for at, cell in enumerate(header) if is_time_name(cell) and cell not in old]
-    if unplaced and (len(renamed) < len(unplaced) or not share_names(header, layout.header)):
+    renamed = [at for at, cell in enumerate(header) if (is_time_name(cell) or at in starts) and cell not in old]
+    if unplaced and (len(renamed) < len(unplaced) or not (is_apart or share_names(header, layout.header))):
         return None
     for at, field in zip(renamed, unplaced, strict=False):
         fields[at] = field
@@ -136,6 +146,15 @@ def find_names(above: Sequence[list[str]], time_column: int, values: Sequence[in
     return next(iter(choices or worded), None)
 
 
+def whole_names(header: list[str], upper: list[str], time_columns: Iterable[int]) -> list[str]:
+    """Names that repeat may begin on the line above, which is then blank over the time."""
+    names = [cell for cell in header if cell]
+    upper = (upper + [""] * len(header))[: len(header)]
+    if len(set(names)) == len(names) or any(upper[at] for at in time_columns) or any(map(is_number, upper)):
+        return header
+    return [f"{top} {cell}".strip() for top, cell in zip(upper, header, strict=True)]
+
+
 def find_units(above: Sequence[list[str]], names_at: int, values: Sequence[int]) -> list[str | None]:
     """From a row under the names, or else from lines such as "Level", "Unit: cm" above them."""
     names = above[names_at]
@@ -159,15 +178,30 @@ def stated_zone(time_headers: Sequence[str], above: Sequence[list[str]] = ()) ->
     for cell in time_headers:
         if match := _STATED_OFFSET.search(cell):
             return _offset_text(*match.groups())
-    for cells in above:
-        if match := _ZONE_LINE.fullmatch(" ".join(filter(None, cells))[:200]):
+        if zone := next(filter(None, map(_named_zone, re.findall(r"[\w/]+", cell))), None):
+            return zone
+    lines = [" ".join(filter(None, cells)) for cells in above]
+    for keys, values in pairwise(above):  # settings as a table of one row
+        lines += [f"{key} {value}" for key, value in zip(keys, values, strict=False) if "/" in value]
+    for line in lines:
+        if match := _ALL_TIMES.fullmatch(line[:200]):
+            return stated_zone([match[1]])
+        if match := _ZONE_LINE.fullmatch(line[:200]):
             value = match[2].strip("() ")
             is_place = match[1].lower() == "zone" and value.isdecimal()  # as in a warehouse
             if (offset := _BARE_OFFSET.fullmatch(value)) and not is_place:
                 return _offset_text(*offset.groups())
-            with suppress(KeyError, ValueError, OSError):
-                if "/" in value or value in ("UTC", "GMT"):
-                    return Zone(value).text
+            if zone := _named_zone(value):
+                return zone
+    return None
+
+
+def _named_zone(name: str) -> str | None:
+    if name in ZONE_HOURS:
+        return f"{ZONE_HOURS[name]:+03}:00"
+    with suppress(KeyError, ValueError, OSError):
+        if "/" in name or name in ("UTC", "GMT"):
+            return Zone(name).text
     return None
 
 

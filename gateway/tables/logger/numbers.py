@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from math import isfinite
+from math import inf, isfinite
 
 import msgspec
 
@@ -20,7 +20,8 @@ _decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
 def tidy(cell: str) -> str:
-    return (cell if cell.isascii() else cell.translate(NARROW)).strip()
+    text = (cell if cell.isascii() else cell.translate(NARROW)).strip()
+    return text[0] + text[1:].lstrip() if text.startswith(("+ ", "- ")) else text  # a sign set apart, for alignment
 
 
 def is_nothing(cell: str) -> bool:
@@ -88,8 +89,8 @@ class Numbers:
             return None
         if len(values) != len(cells):
             return None
-        lowest, highest = min(values), max(values)
-        return None if any(lowest <= bad <= highest and bad in values for bad in self._bad_numbers) else values
+        lowest = min(values) if self._bad_numbers else inf  # most bad values lie far below any reading
+        return None if any(lowest <= bad and bad in values for bad in self._bad_numbers) else values
 
     def number(self, cell: str, unit: str | None = None) -> float | None:
         """None for a missing value. Raises ValueError with the cause."""

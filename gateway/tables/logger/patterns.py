@@ -30,10 +30,10 @@ _MONTHS = (
     "dec december dez dezember déc décembre dic diciembre",
 )
 MONTHS = {name: number for number, names in enumerate(_MONTHS, 1) for name in names.split()}
-_ZONE_HOURS = {"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
-_ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-OFFSET = rf"(?:UTC|GMT)? ?[+-]\d\d?(?::?\d\d)?|Z|UTC|GMT|{'|'.join(_ZONE_HOURS)}"
-HALF_DAY = r"[ap]\.? ?m\.?"
+ZONE_HOURS = {"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
+ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+OFFSET = rf"(?:UTC|GMT)? ?[+-]\d\d?(?::?\d\d)?|Z|UTC|GMT|{'|'.join(ZONE_HOURS)}"
+HALF_DAY = r"[ap](?:\.? ?m\.?)?"
 
 _TOKEN = re.compile(r"'[^']*'|([A-Za-z])\1*|\s+|.", re.DOTALL)
 _SPACE = r"[^\S\n]"
@@ -67,7 +67,8 @@ class Pattern:
         if token.isspace():
             return f"{_SPACE}*" if after[:1] in ("a", "Z", "z") else f"{_SPACE}+"
         if not (token.isascii() and token.isalpha()):
-            return "[.,]" if after[:1] == "S" and token == "." else {"[": "(?:", "]": ")?"}.get(token, re.escape(token))
+            before_fraction = token == "." and after[:1] == "S"
+            return "[.,:]" if before_fraction else {"[": "(?:", "]": ")?"}.get(token, re.escape(token))
         if letter == "E":
             return _WORD
         if letter == "y":
@@ -209,6 +210,6 @@ def _length(letter: str, text: str) -> int:
 
 def offset_of(text: str) -> int:
     if not (match := re.search(r"([+-])(\d\d??):?(\d\d)?$", text)):
-        return _ZONE_HOURS.get(text.upper(), 0) * HOUR
+        return ZONE_HOURS.get(text.upper(), 0) * HOUR
     hours, minutes = int(match[2]), int(match[3] or 0)
     return int(f"{match[1]}1") * (hours * HOUR + minutes * MINUTE) if hours <= 14 and minutes < 60 else -BAD

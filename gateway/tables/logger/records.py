@@ -2,11 +2,14 @@
 
 import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, repeat
 
 from msgspec import Struct
 
 MAX_RECORD_LINES = 200
+
+Cells = Sequence[Sequence[str]]
+"""By column."""
 
 
 class Records(Struct):
@@ -28,6 +31,17 @@ class Cutter:
             skipinitialspace=True,
             strict=strict,
         )
+
+    def plain_columns(self, lines: Sequence[str], width: int) -> Cells | None:
+        """One split for all the lines, if each has `width` cells and there is nothing to unquote or to trim."""
+        separator = self._separator
+        if separator == " " or set(map(str.count, lines, repeat(separator))) != {width - 1}:
+            return None
+        text = separator.join(map(str.rstrip, lines, repeat("\r")))
+        if "\r" in text or (self._quote and self._quote in text) or f"{separator} " in f"{separator}{text}":
+            return None
+        cells = text.split(separator)
+        return [cells[at::width] for at in range(width)]
 
     def cut(self, lines: Sequence[str], may_go_on: Callable[[Sequence[str]], bool] = lambda _: False) -> Records:
         """`may_go_on` is asked about the last lines, if a quote opens in the first of them and does not close."""

@@ -1,7 +1,7 @@
 """Reads a block of lines by a layout. Each gives values or a fault, unless it is blank, a comment or a footer."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
 from functools import partial
 from typing import Literal
@@ -9,25 +9,25 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.config.csv import CsvInput, Zone
-from gateway.model import Value
 from gateway.tables.logger import headers
+from gateway.tables.logger.columns import ColumnReader
 from gateway.tables.logger.formulas import Formula
-from gateway.tables.logger.layout import TIME, VALUE_KINDS, Field, Layout
-from gateway.tables.logger.numbers import Numbers, is_nothing, is_number
-from gateway.tables.logger.patterns import BAD, Pattern, TimeFormat
-from gateway.tables.logger.records import Cutter, Records
+from gateway.tables.logger.layout import TIME, Layout
+from gateway.tables.logger.numbers import is_nothing, is_number
+from gateway.tables.logger.patterns import BAD
+from gateway.tables.logger.records import Cells, Cutter, Records
 from gateway.tables.logger.table import Column, Table, pick
 from gateway.tables.logger.zones import Paces, paced, to_utc
 from gateway.times import END_OF_TIME
 
 Ending = Literal["more", "open", "closed", "cut"]
 """After the block: more of the file; its end for now; its end; or its end, in a line that has no line break."""
-Cells = Sequence[Sequence[str]]
+_Rows = tuple[Sequence[int], list[int], Cells]
+"""Their places in the block, their times, and their cells by column."""
 
 _COMMENT = ("#", "//")
 _SUMMARY = re.compile(r"(min|max|mean|av|total|sum|st|count|median|mkt|mittel|moyenne)\w*\.?( \w+)*|.*:", re.IGNORECASE)
 _SKIPPED_TIME = 'the clocks skipped this time; for a logger that ignores summer time, give a timezone such as "+01:00"'
-_MOST_UNITS = 20
 
 
 class Fault(Struct, frozen=True):
@@ -56,12 +56,12 @@ class RowReader:
         self.layout, self._fields = layout, layout.fields
         self._zone = Zone(layout.zone).info if layout.zone else settings.timezone.info if settings.timezone else zone
         self._cutter = Cutter(layout.separator, layout.quote)
-        self._numbers = Numbers(layout.decimal, layout.bad_values, is_stated=bool(settings.decimal))
+        self._reader = ColumnReader(layout, self._zone, decimal_is_stated=bool(settings.decimal))
         self._only = {self._place("only", name): str(value) for name, value in settings.only.items()}
         self._device = self._place("device_field", settings.device_field) if settings.device_field else None
         self._sensor = next((at for at, field in enumerate(self._fields) if field.kind == "sensor"), None)
         self._formula = _formula(settings.time_formula) if settings.time_formula else None
-        self._stamps = _time_formats(self._fields)
+        self._stamps = self._reader.stamps
         if self._formula:
             self._time_places = [self._place("time_formula", name) for name in self._formula.names]
         elif TIME in self._stamps:
@@ -69,12 +69,7 @@ class RowReader:
         else:
             raise ValueError(f"fields: call the time's column {TIME}, with a timestamp format, or give time_formula")
         self.is_absolute = bool(self._formula) or self._stamps[TIME][1].is_absolute
-        taken = {*self._time_places, *self._only, self._device}
-        self.values: dict[str, list[int]] = {}
-        """The columns of each field that gives readings."""
-        for at, field in enumerate(self._fields):
-            if at not in taken and field.name != TIME and (field.kind in VALUE_KINDS or field.pattern):
-                self.values.setdefault(field.name, []).append(at)
+        self._measured = self._reader.measured({*self._time_places, *self._only, self._device})
 
     def _place(self, setting: str, name: str) -> int:
         names = [field.name for field in self._fields]
@@ -84,8 +79,27 @@ class RowReader:
         raise ValueError(f"{setting}: no field is called {name!r}; there are: {', '.join(filter(None, names))}")
 
     def read(self, lines: Sequence[str], ending: Ending, paces: Paces) -> Block:
-        records = self._cutter.cut(lines, partial(self._may_go_on, ending, len(lines)))
-        block = Block(lines, records.starts, self.layout, dict(paces), max(paces.values(), default=(None,))[0])
+        block = Block(lines, range(len(lines) + 1), self.layout, dict(paces), max(paces.values(), default=(None,))[0])
+        places, times, columns = self._all_good(lines) or self._sift(block, ending)
+        for (device, sensor), rows in self._groups(columns, len(times)).items():
+            if len(rows) == len(times):
+                self._add_table(block, device, sensor, places, times, columns)
+            else:
+                part = [pick(each, rows) for each in columns]
+                self._add_table(block, device, sensor, pick(places, rows), pick(times, rows), part)
+        return block
+
+    def _all_good(self, lines: Sequence[str]) -> _Rows | None:
+        """The quick way, for lines that each hold one whole row with a time."""
+        if self._only or not (columns := self._cutter.plain_columns(lines, len(self._fields))):
+            return None
+        times = self._times(columns)
+        return (range(len(lines)), times, columns) if max(times) <= END_OF_TIME else None
+
+    def _sift(self, block: Block, ending: Ending) -> _Rows:
+        """The good rows. What became of the other lines is noted in the block."""
+        records = self._cutter.cut(block.lines, partial(self._may_go_on, ending, len(block.lines)))
+        block.starts = records.starts
         places, columns = self._columns(records.cells)
         times = self._times(columns)
         is_clean = len(places) == len(records.cells) and max(times, default=0) <= END_OF_TIME
@@ -100,17 +114,27 @@ class RowReader:
             timeless = {place for place, time in zip(places, times, strict=True) if time > END_OF_TIME}
             self._account_for(records.cells, timeless, problems, ending, block)
             places, times, columns = pick(places, good), pick(times, good), [pick(each, good) for each in columns]
-        for (device, sensor), rows in self._groups(columns, len(times)).items():
-            if len(rows) == len(times):
-                self._add_table(block, device, sensor, places, times, columns)
-            else:
-                part = [pick(each, rows) for each in columns]
-                self._add_table(block, device, sensor, pick(places, rows), pick(times, rows), part)
-        return block
+        return places, times, columns
 
     def times_as_written(self, lines: Sequence[str]) -> list[int]:
         """One for each record that `only` lets through, with no regard to zones."""
-        return self._times(self._columns(self._cutter.cut(lines).cells)[1])
+        return self._times(self._all_columns(lines))
+
+    def cells_in(self, places: Iterable[int], blocks: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
+        """What these columns hold in the rows that have a time, until a header moves them."""
+        for lines in blocks:
+            columns = self._all_columns(lines)
+            for row, time in enumerate(self._times(columns)):
+                if time <= END_OF_TIME:
+                    yield from ((at, columns[at][row]) for at in places)
+                    continue
+                cells = headers.tidy([each[row] for each in columns])
+                if headers.rearranged(self.layout, cells, is_apart=True) not in (None, self.layout):
+                    return
+
+    def _all_columns(self, lines: Sequence[str]) -> Cells:
+        plain = None if self._only else self._cutter.plain_columns(lines, len(self._fields))
+        return plain or self._columns(self._cutter.cut(lines).cells)[1]
 
     def _may_go_on(self, ending: Ending, block_length: int, lines: Sequence[str]) -> bool:
         if ending == "more":
@@ -120,7 +144,10 @@ class RowReader:
     def _stop_at_new_header(self, records: Records, timed: set[int], block: Block) -> bool:
         """A logger that restarts writes its header again, and perhaps for other columns."""
         for at, cells in enumerate(records.cells):
-            if at not in timed and (layout := headers.rearranged(self.layout, headers.tidy(cells))):
+            if at in timed:
+                continue
+            is_apart = at + 1 in timed and not all(map(any, records.cells[max(0, at - 2) : at]))
+            if layout := headers.rearranged(self.layout, headers.tidy(cells), is_apart=is_apart):
                 records.cells[at] = []
                 if layout != self.layout:
                     del records.cells[at + 1 :]
@@ -158,22 +185,14 @@ class RowReader:
 
     def _times(self, columns: Cells) -> list[int]:
         if self._formula:
-            numbers = (self._cells(at, columns[at], self._numbers.number)[0] for at in self._time_places)
+            numbers = (self._reader.numbers(at, columns) for at in self._time_places)
             return self._formula.times(dict(zip(self._formula.names, numbers, strict=True)))
-        times = self._stamp(TIME, columns)
+        times = self._reader.times(TIME, columns)
         if self.layout.header is not None:
             for at in self._time_places[1:]:
                 if "" in columns[at] and "S" not in self._fields[at].pattern[:2]:
                     times = [time if cell else BAD for time, cell in zip(times, columns[at], strict=True)]
         return times
-
-    def _stamp(self, name: str, columns: Cells) -> list[int]:
-        places, time_format = self._stamps[name]
-        parts = pick(columns, places)
-        if self.layout.header is None and self.layout.bad_values:
-            blanks = [{cell: "" for cell in set(part) if self._numbers.is_bad_value(cell)} for part in parts]
-            parts = [list(map(blank.get, part, part)) for blank, part in zip(blanks, parts, strict=True)]
-        return time_format.read(parts)
 
     def _account_for(
         self, records: list[list[str]], timeless: set[int], problems: dict[int, str], ending: Ending, block: Block
@@ -188,14 +207,11 @@ class RowReader:
             block.footer = 0 if ending == "more" else sum(map(any, records[footer:]))
             block.starts = block.starts[: footer + 1]
         for at in sorted(timeless | problems.keys()):
-            filled = [cell.strip() for cell in records[at] if not self._is_void(cell)]
+            filled = [cell.strip() for cell in records[at] if not self._reader.is_void(cell)]
             if at >= len(block.starts) - 1 or (at in timeless and filled and filled[0].startswith(_COMMENT)):
                 continue
             if at in problems or filled:
                 block.faults.append(Fault(at, "bad-row", problems.get(at) or self._why_timeless(records[at])))
-
-    def _is_void(self, cell: str) -> bool:
-        return is_nothing(cell.strip("\0\x1a")) or self._numbers.is_bad_value(cell)
 
     def _time_text(self, cells: list[str]) -> str:
         return " ".join(cells[at].strip() for at in self._time_places if at < len(cells)).strip()
@@ -242,8 +258,8 @@ class RowReader:
         if not self.is_absolute:
             times = to_utc(times, self._zone, block.paces.get(key))
         columns, errors = list[Column](), dict[int, list[str]]()
-        for name in self.values:
-            columns += self._value_columns(name, sensor, cells, errors)
+        for measured in self._measured.values():
+            columns += self._reader.values(measured, sensor, cells, errors)
         block.faults += [Fault(places[row], "bad-cell", "; ".join(each[:5])) for row, each in errors.items()]
         table = Table(device, times, columns, places)
         if max(times) == BAD:
@@ -253,96 +269,12 @@ class RowReader:
             block.paces[key] = pace
             block.tables.append(table)
 
-    def _value_columns(self, name: str, sensor: str | None, cells: Cells, errors: dict[int, list[str]]) -> list[Column]:
-        """One, unless a column of units says that the unit changes."""
-        field = self._fields[self.values[name][0]]
-        values, full = self._field_values(name, cells, errors)
-        unit = field.unit
-        if sensor is not None:
-            stated, stated_unit = headers.name_and_unit(sensor)
-            name, unit = stated if name == "value" else f"{stated}_{name}", stated_unit or unit
-        at = next((at for at, each in enumerate(self._fields) if (each.name, each.kind) == (field.name, "unit")), None)
-        if at is None:
-            return [Column(name, unit, values, full)]
-        units = [cell.strip() or unit for cell in cells[at]]
-        distinct = list(dict.fromkeys(units))
-        for row, each in enumerate(units):
-            if each not in distinct[:_MOST_UNITS]:
-                errors.setdefault(row, []).append(f"{name}: it has more than {_MOST_UNITS} different units")
-        pairs = list(zip(values, units, strict=True))
-        return [Column(name, each, [v if u == each else None for v, u in pairs]) for each in distinct[:_MOST_UNITS]]
-
-    def _field_values(
-        self, name: str, cells: Cells, errors: dict[int, list[str]]
-    ) -> tuple[Sequence[Value | None], bool]:
-        """Of columns that share a name, the last that has a value wins."""
-        if name in self._stamps:
-            return self._other_times(name, cells, errors), False
-        merged: Sequence[Value | None] = []
-        for at in self.values[name]:
-            field, numbers = self._fields[at], self._numbers
-            values: Sequence[Value | None] | None = None
-            if field.kind in ("numeric", "mixed") and (values := numbers.all_plain(cells[at])):
-                if at == self.values[name][-1]:
-                    return values, True
-            else:
-                read = {"bigint": numbers.whole, "string": numbers.text}.get(field.kind)
-                values, causes = self._cells(at, cells[at], read or partial(numbers.number, unit=field.unit))
-                for row, cause in causes.items():
-                    errors.setdefault(row, []).append(f"{name}: {cause}")
-            merged = (
-                [old if new is None else new for old, new in zip(merged, values, strict=True)] if merged else values
-            )
-        return merged, False
-
-    def _cells(
-        self, at: int, cells: Sequence[str], read: Callable[[str], Value | None]
-    ) -> tuple[list[Value | None], dict[int, str]]:
-        """Each different cell is read once."""
-        known, causes = dict[str, Value | None](), dict[str, str]()
-        for cell in set(cells):
-            try:
-                known[cell] = read(cell)
-            except ValueError as error:
-                causes[cell] = str(error)
-        values = list(map(known.get, cells))
-        if self._fields[at].kind == "mixed" and all(value is None for value in known.values()):
-            causes = {cell: cause for cell, cause in causes.items() if is_number(cell)}
-        return values, {row: causes[cell] for row, cell in enumerate(cells) if cell in causes} if causes else {}
-
-    def _other_times(self, name: str, cells: Cells, errors: dict[int, list[str]]) -> list[Value | None]:
-        places, time_format = self._stamps[name]
-        times: list[Value | None] = []
-        for row, time in enumerate(self._stamp(name, cells)):
-            if time <= END_OF_TIME and not time_format.is_absolute:
-                [time] = to_utc([time], self._zone, None)
-            if time > END_OF_TIME and not all(self._is_void(cells[at][row]) for at in places):
-                errors.setdefault(row, []).append(f"{name}: it is not a time of the form {time_format.text}")
-            times.append(time if time <= END_OF_TIME else None)
-        return times
-
 
 def _formula(text: str) -> Formula:
     try:
         return Formula(text)
     except ValueError as error:
         raise ValueError(f"time_formula: {error}") from None
-
-
-def _time_formats(fields: list[Field]) -> dict[str, tuple[list[int], TimeFormat]]:
-    """Timestamp columns that share a name give one time."""
-    places: dict[str, list[int]] = {}
-    for at, field in enumerate(fields):
-        if field.pattern:
-            places.setdefault(field.name, []).append(at)
-    try:
-        return {name: (each, time_format_of(pick(fields, each))) for name, each in places.items()}
-    except ValueError as error:
-        raise ValueError(f"formats: {error}") from None
-
-
-def time_format_of(fields: Sequence[Field]) -> TimeFormat:
-    return TimeFormat([Pattern(field.pattern, pad_left=field.kind == "timestampl") for field in fields])
 
 
 def _is_same(cell: str, wanted: str) -> bool:
