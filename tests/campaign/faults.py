@@ -10,7 +10,7 @@ from random import Random
 from tests.campaign.rig import PATIENCE_S, SETTINGS
 from tests.harness import wait_for
 
-_BETWEEN_S = 0.25  # at most
+_BETWEEN_S = 0.15  # at most
 
 
 def _last(random):
