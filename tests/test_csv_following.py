@@ -168,6 +168,27 @@ def test_a_file_written_in_any_pieces_gives_the_same_readings(site, monkeypatch,
     assert site.values("note") == [note.replace('""', '"') for note in chosen] and not letters(site)
 
 
+@pytest.mark.parametrize("count", [3, 60])
+def test_a_second_station_in_a_followed_file_stays_out_of_the_first(followed, count):
+    write(followed, "time,t,station\n" + rows(range(count)).replace("\n", ",a\n"))
+    catch_up(followed)
+    append(followed, rows([70]).replace("\n", ",b\n") + rows([71]).replace("\n", ",a\n"))
+    catch_up(followed)
+    assert values(followed) == [*range(count), 71]
+    [(_, detail)] = letters(followed)
+    assert detail.startswith(f"line {count + 2}: its station is not 'a'")
+
+
+def test_an_upstream_added_after_an_import_numbers_on_from_it(site):
+    import_(site, HEADER + rows(range(600)))
+    site.configure(FILE_UPSTREAM)
+    import_(site, HEADER + rows(range(1200)))
+    site.start()
+    out = site.folder / "out.jsonl"
+    wait_for(lambda: out.exists() and out.read_text().count("\n") == 600)
+    assert [json.loads(line)["seq"] for line in out.read_text().splitlines()] == list(range(601, 1201))
+
+
 def test_an_overlong_line_is_one_bad_row(site):
     import_(site, HEADER + rows([0]) + "x" * 600_000 + "\n" + rows([1]) + "junk,1\n")
     assert values(site) == [0, 1]

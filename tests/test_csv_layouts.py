@@ -51,6 +51,7 @@ SHAPES = {
     "unix seconds": "timestamp,Temp °C\n1774447200,-18.5\n1774449000,-18\n",
     "unix milliseconds": "Temp °C|epoch_ms\n-18.5|1774447200000\n-18|1774449000000\n",
     "spreadsheet days": "Date,Temp °C\n46106.583333,-18.5\n46106.604167,-18\n",
+    "spreadsheet day and clock": "Date,Time,Temp °C\n46106,14:00:00,-18.5\n46106,14:30:00,-18\n",
     "offsets in the rows": "time,Temp °C\n2026-03-25T19:30:00+05:30,-18.5\n2026-03-25T14:30:00.000Z,-18\n",
     "month by name": 'Time,Temp °C\n"Wed, March 25, 2026 2:00 p.m.",-18.5\n"Wed, March 25, 2026 2:30 p.m.",-18\n',
     "half of the day apart": "Date,Time,AM/PM,Temp °C\n3/25/2026,2:00,PM,-18.5\n3/25/2026,2:30,PM,-18\n",
@@ -217,6 +218,16 @@ def test_a_table_below_does_not_run_into_the_first(site, header):
 def test_a_station_column_that_moves_is_still_one_station(site):
     import_(site, "time,station,t\n" + f"{T1},a,1\n" * 600 + f"time,t,station\n{T2},2,a\n")
     assert site.values("t") == [1, 2]
+
+
+def test_a_reference_is_kept_as_text(site):
+    import_(site, f"time,t,Reference,note\n{T1},1,batch 7,ok\n{T2},2,,ok\n")
+    assert [each[1:3] for each in brief(site)] == [("t", 1), ("reference", "batch 7"), ("t", 2)]
+
+
+def test_a_measurement_that_is_never_a_plain_number_is_recorded_as_bad(site):
+    import_(site, f"time,t,Temp °C\n{T1},1,(18.5)\n")
+    assert letters(site) == [("bad-cell", "line 2: temp: '(18.5)' is not a number")]
 
 
 def test_a_unit_that_changes_stays_with_its_value(site):

@@ -59,6 +59,7 @@ class _Run:
             steps = _read_ahead(steps)
         for step in steps:
             with session.store.transaction():
+                session.store.readings.is_awaited = session.store.cursors.slowest("readings") is not None
                 self.counts += importer.commit(step, recorder, session.clock.now())
                 session.store.trim()
             self._note(step)

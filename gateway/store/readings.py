@@ -25,9 +25,9 @@ from gateway.times import END_OF_TIME
 FOLD_AT = 20_000  # readings in the tail, which every writer holds in memory
 _TRIM_ROWS = 2000
 _READ_AHEAD = 20_000
-_AT_ONCE = 256  # readings in one INSERT, which halves the cost of each
 _INSERT = "INSERT OR FAIL INTO history (series, flags, channel, time, value) VALUES (?1, ?2, ?3, ?4, ?5)"
-_INSERT_MANY = _INSERT + ", (?1, ?2, ?3, ?, ?)" * (_AT_ONCE - 1)
+_INSERTS = {count: _INSERT + ", (?1, ?2, ?3, ?, ?)" * (count - 1) for count in (512, 64, 8, 1)}
+"""By the readings that they take. Many in one statement halve the cost of each."""
 
 
 class Readings:
@@ -37,6 +37,8 @@ class Readings:
         self._unwritten: list[Row] = []
         self._tail: dict[tuple[int, int], Row] | None = None
         self._newest_folded: dict[int, int] = {}
+        self.is_awaited = True
+        """A writer that knows that there is no upstream may say so: its tables are then only counted in the log."""
         db.before_commit.insert(0, self._write)  # first, since a fold changes `meta`
         db.on_stale.append(self._forget)
 
@@ -70,8 +72,11 @@ class Readings:
                 stored, new = self._add_column((series, flags, channel), table.times, column, replace)
                 logged.append(((series, flags, channel), new))
             found.append(stored)
-        for at in range(0, len(logged), runs.LENGTH):
-            self._append(runs.of_columns(table.times, logged[at : at + runs.LENGTH]))
+        if self.is_awaited:
+            for at in range(0, len(logged), runs.LENGTH):
+                self._append(runs.of_columns(table.times, logged[at : at + runs.LENGTH]))
+        else:
+            self._append([(sum(column.count() for _, column in logged), runs.EMPTY)])
         self._meta.put("folded", self.head())
         return found
 
@@ -100,12 +105,13 @@ class Readings:
         return dict(self._db.execute(f"{sql} IN (SELECT value FROM json_each(?))", (series, wanted)))
 
     def _insert(self, shared: list[int], times: Sequence[int], values: Sequence[Value]) -> None:
-        flat: list[Any] = [None] * (2 * len(times))
-        flat[::2], flat[1::2] = times, values
-        size = 2 * _AT_ONCE
-        whole = len(flat) - len(flat) % size
-        self._db.executemany(_INSERT_MANY, (shared + flat[at : at + size] for at in range(0, whole, size)))
-        self._db.executemany(_INSERT, (shared + flat[at : at + 2] for at in range(whole, len(flat), 2)))
+        done = 0
+        for count, sql in _INSERTS.items():
+            while (end := done + count) <= len(times):
+                parameters: list[Any] = shared + [None] * (2 * count)
+                parameters[3::2], parameters[4::2] = times[done:end], values[done:end]
+                self._db.execute(sql, parameters)
+                done = end
 
     def between(
         self,

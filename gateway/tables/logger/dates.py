@@ -177,7 +177,8 @@ def _numeric_pattern(header: str, cells: Sequence[str]) -> str | None:
 def _completed(fields: TimeFields, header: Sequence[str], columns: Sequence[Sequence[str]]) -> TimeFields:
     """Adds the columns that hold the rest of a date's time."""
     [(first, field)] = fields.items()
-    if field.pattern in _COUNT_RANGES:
+    is_day_number = field.pattern == "excel" and all(map(str.isdecimal, columns[first]))
+    if field.pattern in _COUNT_RANGES and not is_day_number:
         return fields
     others = sorted(set(range(len(columns))) - {first}, key=lambda at: (abs(at - first), at < first))
     near = [at for at in others if abs(at - first) == 1 or re.fullmatch(_CLOCK_NAME, snake(header[at]))]

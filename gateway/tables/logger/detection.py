@@ -145,9 +145,9 @@ def _worked_out(lines: Sequence[str], settings: CsvInput, blocks: Blocks, earlie
     reader = readers[order]
     if not settings.only and min(reader.times_as_written(lines[body.skip :])) > END_OF_TIME:
         raise ValueError(f"no row's time can be read; {_BY_HAND}")
-    if not settings.only and not settings.device_field:
-        roles.check_one_source(reader, body.rows, blocks(body.skip))
-    return structs.replace(reader.layout, order_is_open=is_open)
+    is_chosen = settings.only or settings.device_field
+    sources = {} if is_chosen else roles.sole_sources(reader, body.rows, blocks(body.skip))
+    return structs.replace(reader.layout, order_is_open=is_open, sources=sources)
 
 
 def _continues(earlier: Layout, body: Body, header: list[str], lines: Sequence[str], settings: CsvInput) -> bool:

@@ -42,6 +42,7 @@ class Layout(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bad_values: list[str] = []
     zone: str | None = None  # as the file states it
     header: list[str] | None = None  # of a layout that was worked out; blank where the file has none
+    sources: dict[str, str] = {}  # by field, the only station that a worked-out file has named
     order_is_open: bool = False  # day-first and month-first have agreed so far
     encoding: str = "utf-8"
     newline: str = "\n"

@@ -103,7 +103,7 @@ class TimeFormat:
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         self._patterns = patterns
         self.text = " ".join(pattern.text for pattern in patterns)
-        self._count = patterns[0].text if patterns[0].text in COUNTS else None
+        self._count = next((pattern.text for pattern in patterns if pattern.text in COUNTS), None)
         letters = [letter for pattern in patterns for letter in pattern.letters]
         self.is_absolute = "Z" in letters or self._count not in (None, "excel")
         """Whether its times are UTC, and not a wall clock's."""
@@ -111,7 +111,9 @@ class TimeFormat:
             return
         if twice := next((letter for letter in letters if letters.count(letter) > 1), None):
             raise ValueError(f"{self.text!r} has {twice} twice; M is the month, m the minute, and S a fraction")
-        if not {"y", "yy"} & {*letters} or not ({"M", "d"} <= {*letters} or "D" in letters) or self._count:
+        has_date = bool({"y", "yy"} & {*letters}) and ({"M", "d"} <= {*letters} or "D" in letters)
+        has_day_number = self._count == "excel" and not {"y", "yy", "M", "d", "D"} & {*letters}
+        if not (has_day_number if self._count else has_date):
             raise ValueError(f"{self.text!r} is not a whole date; it needs y, and either M and d, or D")
         if "D" in letters and {"M", "d"} & {*letters}:
             raise ValueError(f"{self.text!r} has D, the day of the year; d is the day of the month")
@@ -122,11 +124,12 @@ class TimeFormat:
         """A blank part of the time of day is nought."""
         if not columns[0]:
             return []
-        if self._count:
-            return [_counted(self._count, cell) for cell in columns[0]]
         fields: dict[str, Sequence[str]] = {}
         parts: list[Iterable[int]] = []
         for pattern, cells in zip(self._patterns, columns, strict=True):
+            if pattern.text in COUNTS:
+                parts.append([_counted(pattern.text, cell) for cell in cells])
+                continue
             texts, misfits = pattern.fields(cells)
             fields |= texts
             if any(misfits):
@@ -134,10 +137,10 @@ class TimeFormat:
         if "24" in fields.get("H", ()):  # the end of the day, as some loggers write midnight
             later = zip(fields["H"], *(fields[letter] for letter in "msS" if letter in fields), strict=True)
             parts.append([BAD if hour == "24" and "".join(rest).strip("0") else 0 for hour, *rest in later])
-        years = fields.pop("y") if "y" in fields else map(_full_year, fields.pop("yy"))
+        years = fields.pop("y") if "y" in fields else map(_full_year, fields.pop("yy", ()))
         if "D" in fields:
             parts.append(map(_day_of_year, years, fields.pop("D")))
-        else:
+        elif "d" in fields:
             parts.append(map(_day, years, fields.pop("M"), fields.pop("d")))
         parts += [map(_length_of(letter), texts) for letter, texts in fields.items()]
         return list(map(sum, zip(*parts, strict=True)))

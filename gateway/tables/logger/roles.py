@@ -28,6 +28,8 @@ _SOURCE = re.compile(
 _QUANTITY = re.compile(
     r"(sensor|parameter|variable|metric|quantity|channel|measurement|type|tag|field|signal|topic)(_name)?"
 )
+_REFERENCE = "reference"  # the one column of text that pipelines read
+_HARDWARE = re.compile(r"mac\w*|dev_?eui|sn|s_n|serial\w*")
 _VALUE = ("value", "reading", "result", "wert", "messwert")
 
 
@@ -57,18 +59,22 @@ def fields_of(
     return fields
 
 
-def check_one_source(reader: RowReader, rows: list[list[str]], blocks: Iterable[Sequence[str]]) -> None:
-    """A file sorted by station names its second one only after the rows that were sampled."""
-    header, first = reader.layout.header or [], rows[0]
-    watched = {
-        at: field
-        for at, field in enumerate(reader.layout.fields[: len(first)])
+def sole_sources(reader: RowReader, rows: list[list[str]], blocks: Iterable[Sequence[str]]) -> dict[str, str]:
+    """By field, the one station that later rows must name too. Its logger may be swapped for another.
+
+    All the file is looked at, since one sorted by station names the second only after the rows that were sampled.
+    """
+    header, fields, first = reader.layout.header or [], reader.layout.fields, rows[0]
+    watched = [
+        at
+        for at, field in enumerate(fields[: len(first)])
         if field.kind in ("mixed", "skip") and _SOURCE.fullmatch(field.name) and first[at]
         if len(rows) > 1 and all(cells[at : at + 1] == [first[at]] for cells in rows)
-    }
+    ]
     for at, cell in reader.cells_in(watched, blocks) if watched else ():
         if cell != first[at] and (label := headers.tidy([cell])[0]) not in (first[at], ""):
-            raise _several_sources(header[at], watched[at], [first[at], label])
+            raise _several_sources(header[at], fields[at], [first[at], label])
+    return {fields[at].name: first[at] for at in watched if not _HARDWARE.fullmatch(fields[at].name)}
 
 
 def _several_sources(header: str, field: Field, labels: list[str]) -> ValueError:
@@ -101,8 +107,10 @@ def _field(field: Field, header: str, cells: Sequence[str], is_before_time: bool
         return Field(field.name, "skip")
     in_cells = Counter(unit for _, unit in numbers).most_common(1)
     unit = settings.units.get(field.name) or (in_cells[0][0] if in_cells else None) or field.unit
-    is_numeric = 2 * len(numbers) >= len(filled) > 0 or (bool(unit) and (bool(numbers) or not filled))
-    return Field(field.name, "numeric" if is_numeric else "mixed", unit=unit)
+    has_digits = any(re.search("[0-9]", text) for text, _ in filled)
+    if 2 * len(numbers) >= len(filled) > 0 or (unit and (has_digits or not filled)):
+        return Field(field.name, "numeric", unit=unit)
+    return Field(field.name, "string" if field.name == _REFERENCE else "mixed", unit=unit)
 
 
 def _only_rises(numbers: list[str]) -> bool:

@@ -94,7 +94,8 @@ class RowReader:
         if self._only or not (columns := self._cutter.plain_columns(lines, len(self._fields))):
             return None
         times = self._times(columns)
-        return (range(len(lines)), times, columns) if max(times) <= END_OF_TIME else None
+        is_good = max(times) <= END_OF_TIME and not self._strangers(columns)
+        return (range(len(lines)), times, columns) if is_good else None
 
     def _sift(self, block: Block, ending: Ending) -> _Rows:
         """The good rows. What became of the other lines is noted in the block."""
@@ -108,7 +109,8 @@ class RowReader:
             if self._stop_at_new_header(records, timed, block):
                 ending, (places, columns) = "closed", self._columns(records.cells)
                 times = times[: len(places)]
-        problems = records.broken | self._misshapen(records.cells, ending)
+        strangers = {places[row]: why for row, why in self._strangers(columns).items() if times[row] <= END_OF_TIME}
+        problems = strangers | records.broken | self._misshapen(records.cells, ending)
         if problems or max(times, default=0) > END_OF_TIME:
             good = [at for at, time in enumerate(times) if time <= END_OF_TIME and places[at] not in problems]
             timeless = {place for place, time in zip(places, times, strict=True) if time > END_OF_TIME}
@@ -169,6 +171,16 @@ class RowReader:
             if len(last) < usual:
                 problems[len(records) - 1] = f"the file ends in the middle of this row, at cell {len(last)} of {usual}"
         return problems
+
+    def _strangers(self, columns: Cells) -> dict[int, str]:
+        """Rows of a second station, which must not run into the series of the first."""
+        found: dict[int, str] = {}
+        for field, cells in zip(self._fields, columns, strict=True):
+            if usual := self.layout.sources.get(field.name):
+                others = {cell for cell in set(cells) if headers.tidy([cell])[0] not in (usual, "")}
+                why = f"its {field.name} is not {usual!r}; set device_field or only, and run `csv reset`"
+                found |= {row: why for row, cell in enumerate(cells) if cell in others}
+        return found
 
     def _is_wanted(self, cells: list[str]) -> bool:
         return all(at < len(cells) and _is_same(cells[at], wanted) for at, wanted in self._only.items())
