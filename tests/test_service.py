@@ -116,3 +116,10 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
     unit.write_text(UNIT.read_text().replace("/opt/rimegate/bin/rimegate", "/bin/true"))  # verify wants it to exist
     subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], check=True)
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=29", "--no-pager", UNIT], check=True)
+
+
+def test_the_daemon_keeps_its_claim_when_it_asks_for_its_own_status(site):
+    lock = site.open().store.database.daemon_lock
+    assert lock.claim()
+    assert lock.is_claimed()
+    assert site.json("status")["running"]

@@ -21,6 +21,7 @@ def open_private(path: Path, owned_like: Path) -> int:
 class FileLock:
     def __init__(self, database: Path, purpose: str) -> None:
         owner = database if database.exists() else database.parent
+        self._is_ours = False
         self._descriptor = open_private(database.with_name(f"{database.name}-{purpose}"), owner)
 
     @contextmanager
@@ -38,11 +39,14 @@ class FileLock:
         """Takes the lock until it is closed. It waits a moment, as `is_claimed` may be looking."""
         for _ in range(20):
             if self._try(fcntl.LOCK_EX):
+                self._is_ours = True
                 return True
             time.sleep(0.025)
         return False
 
     def is_claimed(self) -> bool:
+        if self._is_ours:  # looking would give it up
+            return True
         free = self._try(fcntl.LOCK_SH)
         fcntl.flock(self._descriptor, fcntl.LOCK_UN)
         return not free
