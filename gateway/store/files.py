@@ -39,7 +39,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def create(path: Path) -> None:
     """Whole, so that an empty file is always a damaged one."""
     with replacing(path) as draft, closing(sqlite3.connect(draft, isolation_level=None)) as connection:
-        connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = OFF")  # before any table
+        # An uplink touches three pages, so small ones spare the card. None of this can be set after the first table.
+        connection.executescript("PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = OFF")
         migrations.apply(Tables(connection, execute_plugins=False))
         connection.execute(f"PRAGMA user_version = {VERSION}")
         set_aside(path, "orphaned")  # SQLite would take an old log for this file's
