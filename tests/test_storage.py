@@ -1,5 +1,7 @@
 """A full disk, retention, a damaged database, and backups."""
 
+import gzip
+import json
 import os
 import resource
 import shutil
@@ -13,6 +15,7 @@ from gateway.config.storage import Storage
 from gateway.store import dead_letters, readings, unknown
 from gateway.store.radio import Session, Sessions
 from gateway.upkeep import Upkeep
+from tests import fixtures
 from tests.far_ends import FarFile, FarHttp
 from tests.harness import DAY, FREEZER, FRIDGE, HOUR, NOON, RETIRED, Site, iso, mqtt_input, payload, uplink, wait_for
 
@@ -192,3 +195,20 @@ def test_backup_and_restore_overwrite_nothing_that_matters(site):
     os.truncate(site.folder / "copy", 8192)
     assert "Nothing was restored" in site.run("restore", site.folder / "copy", exit_code=1).stderr
     assert (site.values(), len(site.json("devices", "list"))) == ([0], 3)
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_a_database_from_each_release_opens_whole(site, exits, release):
+    database(site).write_bytes(gzip.decompress((fixtures.FOLDER / f"{release}.db.gz").read_bytes()))
+    site.configure(fixtures.SECTIONS)
+    then, now = json.loads((fixtures.FOLDER / f"{release}.json").read_text()), fixtures.shown_by(site)
+    for command, items in then.items():
+        assert items
+        assert [{key: new[key] for key in old} for old, new in zip(items, now[command], strict=True)] == items
+    store = site.open().store
+    assert (store.radio.sessions.get(FREEZER).all[0].down, store.devices.secrets(FREEZER)) == (
+        10,
+        {"appkey": "5A" * 16},
+    )
+    far = FarFile(site.start(), None, exits)
+    wait_for(lambda: len(far.items()) == len(then["export"]))
