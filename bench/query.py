@@ -22,7 +22,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -132,20 +132,30 @@ def timed(site: Site, work: Callable[[], object]) -> float:
     return (time.perf_counter() - started) * 1000
 
 
-def compare(site: Site) -> None:
+def contenders(site: Site, exits: ExitStack) -> list[Callable[[], object]]:
+    """The bare SQL and the request, which must agree."""
     tail = len(site.store.readings.unfolded())
     site.add_uplinks((FOLD_AT - tail) // len(SENSORS) + 1)  # folds
     site.add_uplinks((FOLD_AT - 2000) // len(SENSORS))
     [series] = site.store.readings.series.matching(site.store.devices.find("unit7"), "temperature")
-    with closing(sqlite3.connect(f"file:{site.folder}/rimegate.db?mode=ro", uri=True)) as database:
+    database = exits.enter_context(closing(sqlite3.connect(f"file:{site.folder}/rimegate.db?mode=ro", uri=True)))
 
-        def bare() -> list[Any]:
-            return database.execute(BARE, [series]).fetchall()
+    def bare() -> list[Any]:
+        return database.execute(BARE, [series]).fetchall()
 
-        assert [(row["date"], *row["value"]) for row in json.loads(site.hourly())["result"]["values"]] == bare()
-        pairs = [(timed(site, bare), timed(site, site.hourly)) for _ in range(ROUNDS)]
-    sql, ours = map(statistics.median, zip(*pairs, strict=True))
-    print(f"  a year of hourly means: SQL {sql:.1f} ms, HTTP {ours:.1f} ms, ratio {ours / sql:.2f}; {site.memory()}")
+    assert [(row["date"], *row["value"]) for row in json.loads(site.hourly())["result"]["values"]] == bare()
+    return [bare, site.hourly]
+
+
+def compare(sites: list[Site], exits: ExitStack) -> None:
+    """The sites take turns, so that the machine's other work weighs on both alike."""
+    works = {site: contenders(site, exits) for site in sites}
+    rounds = [{site: [timed(site, work) for work in works[site]] for site in sites} for _ in range(ROUNDS)]
+    print("A year of hourly means:")
+    for site in sites:
+        sql, ours = map(statistics.median, zip(*(each[site] for each in rounds), strict=True))
+        figures = f"SQL {sql:.1f} ms, HTTP {ours:.1f} ms, ratio {ours / sql:.2f}"
+        print(f"  {site.folder.name} devices: {figures}; {site.memory()}")
 
 
 def others(site: Site) -> None:
@@ -192,14 +202,16 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--prepare", action="store_true")
     arguments = parser.parse_args()
-    for devices in (40, 400):
-        prepare(folder := arguments.folder.resolve() / str(devices), devices)
-        if not arguments.prepare:
-            with running(folder) as site:
-                print(f"{devices} devices, idle: {site.memory()}")
-                compare(site)
-                others(site)
-                intake_beside_queries(site)
+    folders = [arguments.folder.resolve() / str(devices) for devices in (40, 400)]
+    for folder in folders:
+        prepare(folder, int(folder.name))
+    if not arguments.prepare:
+        with ExitStack() as exits:
+            sites = [exits.enter_context(running(folder)) for folder in folders]
+            compare(sites, exits)
+            print("With 400 devices:")
+            others(sites[-1])
+            intake_beside_queries(sites[-1])
 
 
 if __name__ == "__main__":

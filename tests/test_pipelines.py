@@ -123,7 +123,7 @@ def test_a_reference_may_be_a_batch_number(server):
     ],
 )
 def test_difference(server, params, expected):
-    for action in ("difference", f"{PACKAGE}DiffTransformer"):
+    for action in ("difference", "Difference", f"{PACKAGE}DiffTransformer"):
         assert server.rows(history("meter"), stage(action, **params)) == expected
 
 
@@ -190,6 +190,12 @@ def test_aggregates_agree_with_the_statistics_module(server, centre, spread):
             expected = [(time, pytest.approx(by_hand(each), tolerance, 0)) for time, each in buckets.items()]
             assert server.rows(stored, aggregate(operation, **cut)) == expected
             assert server.rows(stored, history(name, -(2**42), 1 - 2**42), aggregate(operation, **cut)) == expected
+    hours = server.get(f"/qapi/test/lab/timeseries/x for {name} by 1h", **{"from": -3600, "to": 3600 * 5}).json()
+    assert len(hours) == 6
+    for hour in hours:
+        inside = [value for time, value in values.items() if time // HOUR * 3600 == int(hour["name"])]
+        expected = [BY_HAND[operation](inside) for operation in ("sum", "count", "min", "max", "stdd")]
+        assert list(hour["value"].values()) == pytest.approx(expected, 1e-9, 0)
 
 
 def test_a_reading_of_a_moment_ago_counts(server):
@@ -216,7 +222,7 @@ def test_coordinates(server):
     walk = track(server, "walk", [(8.5, 50), (9, 51), (9, 999)])
     assert server.rows(walk)[0] == (1, 50, 8.5, {"type": "Point", "coordinates": [8.5, 50]})
     assert server.rows(walk, stage(f"{PACKAGE}GeoTransformer", operation="extractCoord")) == [(1, 8.5, 50), (2, 9, 51)]
-    assert server.rows(walk, stage("extractcoord", dimension="position")) == [(1, [8.5, 50]), (2, [9, 51])]
+    assert server.rows(walk, stage("extractCoord", dimension="position")) == [(1, [8.5, 50]), (2, [9, 51])]
     [(_, position, name)] = server.rows(stage("positions", source="cafe"))
     assert (position["coordinates"], name) == ([-76.4, 42.6], "fridge")
 
@@ -244,6 +250,11 @@ def test_dbscan_measures_metres_on_the_ellipsoid(server):
         (2, "LineString", [list(each) for each in line]),
         (2, "Point", [30, 60]),
     ]
+
+
+def test_dbscan_refuses_too_many_pairs(server):
+    crowd = track(server, "crowd", [(at / 1e6, 0) for at in range(3200)])
+    assert "10,000,000 pairs" in server.pipe(crowd, stage("clusterdbscan", epsilon=1000, minpoints=2)).json()["title"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The lists, the limits, and the OpenAPI description."""
 
 import asyncio
+import json
 import socket
 import subprocess
 import sys
@@ -85,7 +86,9 @@ def test_replies_that_nobody_takes_cannot_fill_the_memory(server, exits):
 def test_limits_are_named(server):
     long = history("long", source="bulk")
     server.record("wide", [(time, {f"s{n}": 1 for n in range(time % 200, 200, 200)}) for time in range(2600)])
+    server.record("notes", numbers(*((time, "x" * 200_000) for time in range(81))), "notes")
     for stages, limit in (
+        ([history("notes", source="notes")], "16,000,000 characters"),
         ([long], "100,000 rows"),
         ([history("wide")], "500,000 values"),
         ([long, aggregate("mean", interval=1)], "100,000 buckets"),
@@ -134,7 +137,7 @@ def test_a_reader_gives_up_at_its_deadline_and_can_be_used_again(site):
         await asyncio.to_thread(started.wait)
         assert site.take(uplink(time=NOON - 1))["stored"] == 1  # intake goes on beside it
         await readers.close()
-        with pytest.raises(OutOfTime):
+        with pytest.raises(Busy, match="stopping"):
             await endless
 
     asyncio.run(scenario())
@@ -176,17 +179,14 @@ def test_the_server_starts_without_the_query_machinery():
     )
 
 
-def test_schemathesis_finds_no_server_error(server, tmp_path):
+@pytest.mark.parametrize(("role", "choice"), [("operator", ""), ("ingest", "--include-path /api/uplinks")])
+def test_schemathesis_finds_no_server_error(server, tmp_path, role, choice):
     described = server.get("/api/openapi.json").json()
     assert sum(map(len, described["paths"].values())) == len(ROUTES)
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = f"--checks {checks} --phases fuzzing --max-examples 20 --seed 1 --generation-database none"
-    command = [
-        Path(sys.executable).with_name("schemathesis"),
-        "run",
-        f"{server.url}/api/openapi.json",
-        *options.split(),
-    ]
-    authorised = [*command, "-H", f"Authorization: Bearer {server.jwt}"]
+    options = f"--checks {checks} --phases fuzzing --max-examples 20 --seed 1 --generation-database none {choice}"
+    (tmp_path / "openapi.json").write_text(json.dumps(described))
+    command = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", server.url]
+    authorised = [*command, *options.split(), "-H", f"Authorization: Bearer {server.token(role, '--role', role)}"]
     result = subprocess.run(authorised, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,9 @@ def answer(job: dict[str, Any]) -> dict[str, Any]:
         model = KMeans(job["clusters"], n_init=4, random_state=0)
     else:
         chord = 2 * _EQUATOR_M * np.sin(job["epsilon"] / (2 * _EQUATOR_M)) or sys.float_info.min
-        tree = KDTree(metres)
-        if tree.count_neighbors(tree, chord) > MOST_NEIGHBOURS:
+        tree, blocks = KDTree(metres), (metres[at : at + 100] for at in range(0, len(metres), 100))
+        pairs = accumulate(tree.query_ball_point(block, chord, return_length=True).sum() for block in blocks)
+        if any(so_far > MOST_NEIGHBOURS for so_far in pairs):  # in blocks, so that a refusal comes early
             return {"refused": ["epsilon", f"over {MOST_NEIGHBOURS:,} pairs of points lie within it, the limit"]}
         model = DBSCAN(chord, min_samples=job["minpoints"])
     labels = model.fit_predict(metres, sample_weight=weights)

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from gateway.errors import UserError
 from gateway.store import Store
 
-MOST_ROWS, MOST_VALUES = 100_000, 500_000
+MOST_ROWS, MOST_VALUES, MOST_CHARACTERS = 100_000, 500_000, 16_000_000
 Pieces = list[bytes]
 """A reply's JSON. It is sent piece by piece, since each layer on the way would copy a whole one."""
 
@@ -140,10 +140,12 @@ def is_number(value: object) -> bool:
     return type(value) is float or type(value) is int
 
 
-def check_size(rows: int, values: int = 0) -> None:
-    if rows > MOST_ROWS or values > MOST_VALUES:
-        limit = f"{MOST_ROWS:,} rows" if rows > MOST_ROWS else f"{MOST_VALUES:,} values"
-        raise QueryError(None, f"the result is over the limit of {limit}; ask for a shorter span, or aggregate it")
+def check_size(rows: int = 0, values: int = 0, characters: int = 0) -> None:
+    sizes = (rows, MOST_ROWS, "rows"), (values, MOST_VALUES, "values"), (characters, MOST_CHARACTERS, "characters")
+    for size, most, what in sizes:
+        if size > most:
+            advice = "ask for a shorter span, or aggregate it"
+            raise QueryError(None, f"the result is over the limit of {most:,} {what}; {advice}")
 
 
 def find_dimension(dimensions: list[Dimension], wanted: int | str) -> int:

@@ -94,8 +94,12 @@ def _read_request(text: bytes | str) -> _Request:
     return request
 
 
+def _shape_of(action: str) -> type[Stage] | None:
+    return next((shape for name, shape in _ACTIONS.items() if name.lower() == action.lower()), None)
+
+
 def _read_stage(step: _Step, request: _Request, asker: Asker) -> Stage:
-    if not (shape := _ACTIONS.get(step.action)):
+    if not (shape := _shape_of(step.action)):
         raise QueryError("action", f"unknown; use one of: {', '.join(name for name in _ACTIONS if '.' not in name)}")
     params = {name: value for name, value in step.params.items() if value is not None}
     for name in ("start", "end", "reference"):  # open.WARE gives these to every stage
@@ -103,7 +107,7 @@ def _read_stage(step: _Step, request: _Request, asker: Asker) -> Stage:
             params.pop(name, None)
         elif (value := getattr(request, name)) is not None:
             params[name] = value
-    if step.action in get_args(GeoOperation):
+    if step.action.lower() in get_args(GeoOperation):
         params["operation"] = step.action
     return msgspec.convert({name: _tidy(name, value, asker) for name, value in params.items()}, shape, strict=False)
 
@@ -137,7 +141,7 @@ def _blaming(index: int, given: Any) -> Iterator[None]:
 
 def _in_words(error: msgspec.ValidationError, action: str | None = None) -> QueryError:
     problem, _, at = str(error).partition(" - at `$.")
-    shape = _ACTIONS.get(action or "", Stage)
+    shape = _shape_of(action or "") or Stage
     if field := re.fullmatch(r"Object missing required field `(.*)`", problem):
         return QueryError(field[1], "missing")
     if field := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):

@@ -66,6 +66,7 @@ class Stored(Struct):
     def load(self, only_at: set[int] | None = None) -> Item:
         read: dict[int, tuple[Sequence[int], Sequence[Any]]] = {}
         dates: Sequence[int] = []
+        characters = 0
         for series in dict.fromkeys(each for group in self.series for each in group):
             times, values = array("q"), []
             points = self.history.points(series, self.start, self.end)
@@ -73,6 +74,8 @@ class Stored(Struct):
             for time, value in islice(wanted, MOST_ROWS + 1):
                 times.append(time)
                 values.append(value)
+                if type(value) is str:
+                    check_size(characters=(characters := characters + len(value)))
             if times != dates:  # a device's sensors mostly report together
                 dates = array("q", sorted({*dates, *times})) if dates else times
             check_size(len(dates), len(dates) * len(self.dimensions))

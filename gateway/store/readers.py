@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from gateway.errors import UserError
 from gateway.store import Store
+from gateway.store.database import OutOfTime
 
 AT_ONCE, MOST_WAITING = 2, 64
 T = TypeVar("T")
@@ -43,10 +44,12 @@ class Readers:
         database.deadline = deadline
         try:
             if self._is_closing:
-                raise Busy("the server is stopping")
+                raise OutOfTime
             with database.errors_in_words(), database.snapshot():
                 database.check_deadline()
                 return work(store)
+        except OutOfTime as error:
+            raise (Busy("the server is stopping") if self._is_closing else error) from None
         finally:
             self._idle.append(store)
 

@@ -59,7 +59,7 @@ async def alerts(call: Call) -> Response:
         while block := store.alerts.page(state=None if page.all else "open", device=device, before=before, limit=500):
             before = block[-1].id
             for alert in block:
-                if call.account.may_read(store.source_of(store.devices.by_id(alert.device)) if alert.device else None):
+                if call.may_read_alert(store, alert):
                     yield alert.id, store.alerts.item(alert)
 
     return await call.read(lambda store: _reply(call, page, readable(store)))

@@ -14,6 +14,7 @@ from gateway.model import Device
 from gateway.runtime import Runtime
 from gateway.store import Store
 from gateway.store.accounts import Account, Role
+from gateway.store.alerts import Alert
 from gateway.store.readers import Readers
 from gateway.times import parse_time
 from gateway.web.sending import Outbox
@@ -93,6 +94,9 @@ class Call:
         if not device or not self.account.may_read(store.source_of(device)):
             raise Refusal(404, "device: none that you may read has this name or id", parameter="device")
         return device
+
+    def may_read_alert(self, store: Store, alert: Alert) -> bool:
+        return self.account.may_read(store.source_of(store.devices.by_id(alert.device)) if alert.device else None)
 
     def time(self, text: str | None, parameter: str) -> int | None:
         """As commands take it."""
