@@ -65,6 +65,8 @@ def test_a_mistake_in_a_query_string_is_named(server):
         reply = server.get("/api/readings", **{name: value})
         assert reply.status_code == 400
         assert name in reply.json()["title"]
+    assert server.get("/api/readings", **{"from": "1801011200000"}).status_code == 400  # not the year 1801
+    assert server.get("/api/readings", **{"from": "999999999y"}).status_code == 200
 
 
 def test_a_span_the_wrong_way_round_is_refused(server):
