@@ -25,13 +25,14 @@ class Follower:
     def __init__(self, settings: CsvInput) -> None:
         self._settings = settings
         self._refused: dict[str, tuple[Stamp, ValueError]] = {}
+        self._listed: set[str] = set()
         self.problems: dict[str, str] = {}
         """The files that the last poll could not read, and why."""
         self.health = Health(False)
 
     def poll(self, known: dict[str, Checkpoint], zone: tzinfo | None, now: int) -> Iterator[Step]:
         """Oldest file first. One that has not changed is not opened."""
-        known, matches = dict(known), _statuses(self._matches())
+        known, matches = dict(known), _statuses(listed := self._matches())
         moves, misfits = _moves(known, _statuses(list(known)))
         if moves:
             yield Step(moves)
@@ -42,7 +43,7 @@ class Follower:
             files, key=lambda path: (not (path in known and known[path].rotated_from), files[path].st_mtime_ns, path)
         )
         self._refused = {path: refusal for path, refusal in self._refused.items() if path in files}
-        self.problems, previous = {}, None
+        self.problems, previous, self._listed = {}, None, set(listed)
         for path in order:
             checkpoint = known.get(path)
             is_left = path != order[-1] and now - files[path].st_mtime_ns // 1_000_000 > _LEFT_ALONE
@@ -78,7 +79,10 @@ class Follower:
         if stamp != stamp_of(status):
             try:
                 with LoggerFile(Path(path)) as file:
-                    if checkpoint and file.fits(checkpoint):
+                    fits = checkpoint and file.fits(checkpoint)
+                    if self._was_rotated_meanwhile(path, status, is_misfit=bool(checkpoint and not fits)):
+                        return
+                    if checkpoint and fits:
                         start = file.resume(self._settings, checkpoint, is_closed=is_closed)
                     else:
                         start = file.start(self._settings, earlier, is_closed=is_closed)
@@ -95,6 +99,11 @@ class Follower:
                 yield Step({}, Path(path), written=status.st_mtime_ns // 1_000_000, refusal=str(refusal))
         if not isinstance(refusal, NoRows):
             self.problems[path] = str(refusal)
+
+    def _was_rotated_meanwhile(self, path: str, status: os.stat_result, *, is_misfit: bool) -> bool:
+        """Since this poll began. The next one reads first what was moved away, so that rules see the rows in order."""
+        has_changed = stamp_of(Path(path).stat()) != stamp_of(status)
+        return has_changed and (is_misfit or not self._listed.issuperset(self._matches()))
 
     def _health(self, paths: list[str]) -> Health:
         """Down only if the newest file cannot be read, since silence is not counted meanwhile."""
