@@ -200,6 +200,8 @@ def test_commissioning_follows_the_walk(page, server):
     page.clock.fast_forward(3000)
     expect(new).to_contain_text(re.compile(r"Heard.*-101", re.S))
     expect(keyed).to_contain_text("Wrong key")
+    deviceid = new.get_by_text(BOXES["new"])
+    assert deviceid.bounding_box()["height"] < 25  # on one line, to be checked against the label
     with store.transaction():
         store.links.delete(BOXES["keyed"])
 
@@ -269,6 +271,7 @@ def test_the_demos_link_opens_signed_in_on_a_failing_freezer(tab, exits):
     expect(tab.locator(".totals")).to_contain_text("100 %")
     tab.get_by_role("link", name="Gateway").click()
     expect(tab.locator("li", has_text="bridge").locator(".state")).to_have_text("Up")
+    expect(tab.locator(".tiles")).to_contain_text(re.compile(r"\d\d:\d\d [A-Z+-]"))  # the clock names the host's zone
 
 
 def test_an_idle_daemon_loads_no_templates():

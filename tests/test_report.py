@@ -1,19 +1,39 @@
 import csv
 import io
 import re
+from contextlib import ExitStack
 from html import unescape
+from itertools import accumulate, pairwise
+from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gateway.model import BACKFILL, CLOCK, SUSPECT, Measurement
 from gateway.report.survey import Thinning
 from gateway.times import parse_iso
-from tests.harness import DAY, FREEZER, FRIDGE, HOUR, MINUTE, SHARED, STRANGER, needs_shared_data, payload, uplink
+from tests.harness import (
+    DAY,
+    FREEZER,
+    FRIDGE,
+    HOUR,
+    MINUTE,
+    SHARED,
+    STRANGER,
+    Site,
+    iso,
+    needs_shared_data,
+    payload,
+    uplink,
+)
 
 MIDNIGHT = parse_iso("2025-06-02T00:00-04:00")
 STEP = 20 * MINUTE
+REACH = 65 * MINUTE  # the default `offline_after`
+CHANGES_OF_CLOCK = [
+    (*days, edge) for days in (("2025-03-09", "2025-03-10"), ("2025-11-02", "2025-11-03")) for edge in days
+]
 FRIDGE_LIMITS = """
 [[trigger]]
 name = "warm"
@@ -115,6 +135,83 @@ def test_an_excursion_that_the_period_cuts_says_so(watched):
     assert (ending, notes.startswith("It may have begun earlier.")) == ("continues", True)
 
 
+@settings(max_examples=25, deadline=None, phases=[Phase.generate])
+@given(st.lists(st.tuples(st.integers(1, 200), st.sampled_from([1, 5, 9])), min_size=1, max_size=12), st.data())
+def test_a_days_figures_are_those_counted_minute_by_minute_wherever_the_period_is_cut(tmp_path_factory, steps, data):
+    """The readings straddle one end of a 23- or a 25-hour day. Each stands for the time up to the next."""
+    day, after, edge = data.draw(st.sampled_from(CHANGES_OF_CLOCK))
+    start, end, edge = (parse_iso(each, ZoneInfo("America/New_York")) for each in (day, after, edge))
+    times = list(accumulate(minutes * MINUTE // 2 for minutes, _ in steps))
+    shift = edge - data.draw(st.integers(times[0] // MINUTE, times[-1] // MINUTE + 60)) * MINUTE
+    rows = [(time + shift, value, 0) for time, (_, value) in zip(times, steps, strict=True)]
+    with ExitStack() as exits:
+        site = Site(tmp_path_factory.mktemp("days"), exits)
+        site.configure(FRIDGE_LIMITS.format(8))
+        put(site.open(), [(start - 3 * DAY, 5, 0), *rows])
+        reports = report(site, day, after), report(site, iso(start - DAY), iso(end + DAY))
+    covered = outside = 0
+    for (time, value, _), (following, *_) in pairwise(rows):
+        if following - time <= REACH:
+            share = max(0, min(following, end) - max(time, start))
+            covered, outside = covered + share, outside + share * (value != 5)
+    values = [value for time, value, _ in rows if start <= time < end]
+    for each in reports:
+        [found] = [row for row in each if (row["record"], row["date"]) == ("day", day)]
+        assert (found["minimum"], found["maximum"]) == (str(min(values, default="")), str(max(values, default="")))
+        assert float(found["minutes_outside"]) == outside / MINUTE
+        assert float(found["coverage_percent"]) == (covered * 1000 // (end - start) / 10 if values else 0)
+
+
+def test_a_sensor_that_died_just_before_the_period_ended_leaves_the_end_unknown(watched):
+    send(watched, [5] * 70 + [12, 12])
+    rows = report(watched)
+    assert cells(rows, "excursion", "ending", "minutes") == [("unknown", "20")]
+    assert cells(rows, "gap", "minutes") == [("20",)]
+
+
+def test_an_excursion_that_ends_at_the_periods_first_reading_is_listed(watched):
+    send(watched, [12, 12, *[5] * 75], MIDNIGHT - 25 * MINUTE)
+    assert cells(report(watched), "excursion", "start", "minutes", "peak") == [
+        ("2025-06-02T00:00:00-04:00", "15", "12.0")
+    ]
+
+
+def test_a_trigger_that_changes_but_keeps_its_level_does_not_split_an_excursion(watched):
+    send(watched, [5, 12, 12])
+    watched.configure(FRIDGE_LIMITS.format(8).replace("45min", "50min"))
+    watched.clock.wall += 10 * MINUTE
+    send(watched.open(), [12, *[5] * 70], MIDNIGHT + HOUR)
+    rows = report(watched)
+    assert cells(rows, "excursion", "minutes", "ending") == [("60", "recovered")]
+    assert cells(rows, "day", "notes") == [("",)]
+
+
+def test_an_alert_and_its_note_stay_in_the_report_when_the_gap_is_back_filled(watched):
+    put(watched, [(MIDNIGHT + at * STEP, 5, BACKFILL * (3 < at < 12)) for at in range(73)])
+    with (store := watched.store).transaction():
+        store.alerts.open("offline", store.devices.find("fridge"), MIDNIGHT + 2 * HOUR, "silent")
+    watched.run("alerts", "ack", 1, "--by", "ada", "--note", "moved the aerial")
+    [(notes,)] = cells(report(watched), "alert", "notes")
+    html = report(watched, format_="html")
+    assert all(re.search(r"\(offline\).*by ada.*moved the aerial", each, re.S) for each in (notes, html))
+    assert re.search(r">1</td></tr>\s*</tbody>", html.partition('id="unit-1"')[0])  # the summary counts it
+
+
+def test_a_swap_is_marked_on_the_chart_and_what_the_old_box_said_after_it_does_not_count(watched):
+    send(watched, [5] * 18 + [22] * 3)
+    watched.run("devices", "replace", "fridge", STRANGER, "--at", "2025-06-02T06:00")
+    send(watched, [4] * 55, MIDNIGHT + 6 * HOUR + MINUTE, STRANGER)
+    assert cells(report(watched), "day", "maximum", "minutes_outside") == [("5.0", "0")]
+    html = report(watched, format_="html")
+    assert re.findall(r'<line class="swap" x1="([^"]*)"', html) == ["25.0%"]
+    assert "Sensor swapped" in html
+
+
+def test_the_summary_comes_first(watched):
+    html = watched.run("report", "--from", "2025-06-02", "--to", "2025-06-03").stdout
+    assert re.findall(r'<section [^>]*id="([^"]*)"', html) == ["summary", "unit-1", "unit-2", "method"]
+
+
 def test_each_day_has_the_limits_that_applied_then(watched):
     send(watched, [7] * 108)
     watched.configure(FRIDGE_LIMITS.format(6))
@@ -163,7 +260,7 @@ def test_a_logger_file_is_reported_though_a_trigger_watches_a_sensor_that_it_lac
 
 
 def test_more_readings_than_a_block_lose_nothing(watched):
-    put(watched, [(MIDNIGHT + at * 5000, 9 if 4990 <= at < 5010 else 5, 0) for at in range(DAY // 5000)])
+    put(watched, [(MIDNIGHT + at * 5000, 9 if 4990 <= at < 5010 else 5, 0) for at in range(DAY // 5000 + 1)])
     rows = report(watched)
     assert cells(rows, "day", "readings", "coverage_percent") == [("17280", "100.0")]
     assert cells(rows, "excursion", "minutes") == [("1.7",)]

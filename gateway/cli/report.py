@@ -30,5 +30,6 @@ def report(
         with store.database.snapshot():
             section = audit.section(store, device)
         write(section.encode())
-    write(audit.closing().encode())
+    for piece in audit.closing():
+        write(piece.encode())
     sys.stdout.flush()

@@ -1,6 +1,7 @@
-"""The audit report, made a device at a time, so that its size costs no memory and holds no read open."""
+"""The audit report, made a device at a time, so that it holds no read open and costs little memory."""
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, Literal
@@ -35,13 +36,18 @@ def in_order(device: Device) -> list[Any]:
 
 
 class Report:
-    """Its text is `opening()`, then `section()` for each of `devices()`, then `closing()`."""
+    """Its text is `opening()`, then `section()` for each of `devices()`, then the pieces of `closing()`.
+
+    In HTML the summary comes first, so the sections wait, compressed, for `closing()`.
+    """
 
     def __init__(self, config: Config, site: str, start: int, end: int, now: int, format_: Format) -> None:
         self._config, self._format, zone = config, format_, config.timezone
         self._edges = day_edges(start, end, now, zone)
         self.start, self.end = self._edges[0], self._edges[-1]
         self._summaries: list[_Summary] = []
+        self._sections: list[bytes] = []
+        self._now = now
         zone_name = str(zone or local(self.start, zone).tzname())
         self._values = {"site": site, "zone": zone, "zone_name": zone_name, "now": now, "report": self}
 
@@ -65,11 +71,12 @@ class Report:
         silences = store.alerts.silences.of_device(device, self.start, self.end)
         parts = []
         for subject in reported_subjects(store, self._config, device, self.start, self.end):
-            survey = Survey(store, self._config, subject, self._edges, _BUCKETS)
+            survey = Survey(store, self._config, subject, self._edges, _BUCKETS, self._now)
             if self._format == "csv":
                 parts.append(sheets.csv_text(sheets.report_rows(survey, silences, self._config.timezone)))
                 continue
-            alerts = {alert.id for each in survey.excursions for alert in each.alerts}
+            spans = *survey.excursions, *survey.gaps, *survey.other_alerts
+            alerts = {alert.id for each in spans for alert in each.alerts}
             excursions = len(survey.excursions) if survey.has_limits else None
             self._summaries.append(_Summary(subject, survey.whole, excursions, len(alerts)))
             boxes = [
@@ -78,11 +85,15 @@ class Report:
                 if (each.since or self.start) < self.end and (each.until or self.end) > self.start
             ]
             values = {"survey": survey, "silences": silences, "boxes": boxes, "runs": _runs(survey.days)}
-            parts.append(self._render("section", number=len(self._summaries), **values))
+            text = self._render("section", number=len(self._summaries), **values)
+            self._sections.append(zlib.compress(text.encode()))
         return "".join(parts)
 
-    def closing(self) -> str:
-        return "" if self._format == "csv" else self._render("closing", summaries=self._summaries)
+    def closing(self) -> Iterator[str]:
+        if self._format == "html":
+            yield self._render("summary", summaries=self._summaries)
+            yield from (zlib.decompress(each).decode() for each in self._sections)
+            yield self._render("closing")
 
     def _render(self, part: str, **values: object) -> str:
         return templates().get_template(f"report-{part}.html").render(self._values | values)

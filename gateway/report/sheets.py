@@ -74,6 +74,8 @@ def _records(survey: Survey, silences: Sequence[Silence], zone: tzinfo | None) -
         yield "excursion", each, cells | unseen | {"notes": " ".join(notes)}
     for gap in survey.gaps:
         yield "gap", gap, {"notes": " ".join(words.story(gap, zone))}
+    for span in survey.other_alerts:
+        yield "alert", span, {"notes": " ".join(words.story(span, zone))}
     for span in survey.backfills:
         yield "backfill", span, {"flags": "backfill"}
     for fitting in survey.swaps:
@@ -83,7 +85,7 @@ def _records(survey: Survey, silences: Sequence[Silence], zone: tzinfo | None) -
 
 
 def _limits(band: Band) -> Item:
-    return {"lower_limit": band.low and band.low.below, "upper_limit": band.high and band.high.above}
+    return dict(zip(("lower_limit", "upper_limit"), band.levels, strict=True))
 
 
 def _limits_changed(old: Band, new: Band, unit: str | None, zone: tzinfo | None) -> str:

@@ -48,6 +48,14 @@ class Band(Struct, frozen=True):
     low: Limit | None
     high: Limit | None
 
+    @property
+    def levels(self) -> tuple[float | None, float | None]:
+        return self.low.below if self.low else None, self.high.above if self.high else None
+
+    def has_level_of(self, limit: Limit) -> bool:
+        """A trigger may be renamed, or given another delay, and keep its level."""
+        return limit.above == self.levels[1] if limit.below is None else limit.below == self.levels[0]
+
     def broken_by(self, value: float) -> Limit | None:
         if self.high and self.high.above is not None and value >= self.high.above:
             return self.high

@@ -89,7 +89,9 @@ class Figures(Span, kw_only=True):
 
 
 class Survey:
-    def __init__(self, store: Store, config: Config, subject: Subject, edges: Sequence[int], buckets: int) -> None:
+    def __init__(
+        self, store: Store, config: Config, subject: Subject, edges: Sequence[int], buckets: int, now: int
+    ) -> None:
         """`edges` are where the days begin, and where the last one ends."""
         self.subject, self.start, self.end = subject, edges[0], edges[-1]
         device, start, end = subject.device, self.start, self.end
@@ -101,18 +103,23 @@ class Survey:
         self.excursions: list[Excursion] = []
         self.gaps: list[Span] = []
         self.backfills: list[Span] = []
+        self.other_alerts: list[Span] = []  # with no excursion or gap to show, as once a gap is back-filled
         self.thinning = Thinning(start, end, buckets)
         self._last: Reading | None = None
         self._open: Excursion | None = None
-        self._read(store, edges)
+        earlier = store.history.latest(subject.series, start - self.longest_silence) if subject.series else []
+        self._silent_since = earlier[0][0] if earlier else start
+        self._read(store, edges, now)
         self._tally(edges)
         self._attach(store.alerts.of_device(device, start, end))
 
-    def _read(self, store: Store, edges: Sequence[int]) -> None:
+    def _read(self, store: Store, edges: Sequence[int], now: int) -> None:
         """The readings just outside the span tell whether it begins or ends in a gap or an excursion."""
         subject, reach = self.subject, self.longest_silence
         for rows in blocks(store, subject, self.start - reach, self.start):
             self._last = next(reversed(_sound(rows)), self._last)
+        if (last := self._last) and (limit := self.bands[0].broken_by(last[2])) and (limit.since or 0) <= last[0]:
+            self._begin(self.start, last, limit, is_start_known=False)
         band_edges = [self.start, *(band.until for band in self.bands)]
         for rows in blocks(store, subject, self.start, self.end):
             self.whole.add(rows)
@@ -122,13 +129,14 @@ class Survey:
             for at, piece in _pieces(sound, band_edges):
                 self._follow(piece, self.bands[at])
         after = (row for rows in blocks(store, subject, self.end, self.end + reach) for row in _sound(rows))
-        self._finish(next(after, None))
+        self._finish(next(after, None), now)
+        self.excursions = [each for each in self.excursions if each.length or each.peak[0] >= self.start]
 
     def _follow(self, rows: Sequence[Reading], band: Band) -> None:
         reach, last, broken_by = self.longest_silence, self._last, band.broken_by
         for row in rows:
             time, _, value, flags, _ = row
-            if is_after_gap := time - (last[0] if last else self.start) > reach:
+            if is_after_gap := time - (last[0] if last else self._silent_since) > reach:
                 self._note_gap(last, time)
             if flags & BACKFILL:
                 if is_after_gap or not (self.backfills and last and last[3] & BACKFILL):
@@ -141,12 +149,14 @@ class Survey:
 
     def _step(self, row: Reading, limit: Limit | None, before: Reading | None, band: Band) -> None:
         """`before` is the previous reading, unless a gap lies between."""
-        if (excursion := self._open) and limit and excursion.limit == limit:
+        if (excursion := self._open) and limit and _is_same_level(excursion.limit, limit):
+            if excursion.peak[0] < self.start:  # it only stood in, for want of a reading in the period
+                excursion.peak, excursion.flags = row, 0
             excursion.end, excursion.flags = row[0], excursion.flags | row[3]
             excursion.peak = (min if excursion.is_low else max)(excursion.peak, row, key=_value)
             return
         if excursion and before:
-            if excursion.limit not in (band.low, band.high):
+            if not band.has_level_of(excursion.limit):
                 excursion.end, excursion.ending = band.since, "limit changed"
             elif before[4] == row[4]:
                 excursion.end, excursion.ending = row[0], "recovered"
@@ -155,8 +165,13 @@ class Survey:
         self._open = None
         if limit:
             is_known = before is not None and band.broken_by(before[2]) != limit
-            self._open = Excursion(row[0], row[0], limit=limit, peak=row, flags=row[3], is_start_known=is_known)
-            self.excursions.append(self._open)
+            start = max(band.since, before[0]) if before and not is_known else row[0]  # a new limit found it outside
+            self._begin(start, row, limit, is_start_known=is_known)
+
+    def _begin(self, start: int, row: Reading, limit: Limit, *, is_start_known: bool) -> None:
+        end = max(start, row[0])
+        self._open = Excursion(start, end, limit=limit, peak=row, flags=row[3], is_start_known=is_start_known)
+        self.excursions.append(self._open)
 
     def _note_gap(self, last: Reading | None, until: int) -> None:
         gap = Span(max(last[0], self.start) if last else self.start, min(until, self.end))
@@ -165,10 +180,12 @@ class Survey:
         if self._open:
             self._open.ending, self._open = "unknown", None
 
-    def _finish(self, following: Reading | None) -> None:
-        last, until = self._last, following[0] if following else self.end
+    def _finish(self, following: Reading | None, now: int) -> None:
+        last, until = self._last, following[0] if following else now
         if not last or until - last[0] > self.longest_silence:
             self._note_gap(last, until)
+        elif self._open and following and following[4] == last[4] and self.bands[-1].has_level_of(self._open.limit):
+            self._open.end = self.end
 
     def _tally(self, edges: Sequence[int]) -> None:
         self.whole.in_gaps = sum(each.length for each in self.gaps)
@@ -182,7 +199,8 @@ class Survey:
                 self.days[at].outside += length
         for band in self.bands:
             for at, _ in _shares(band.since, band.until, edges):
-                self.days[at].bands.append(band)
+                if not (held := self.days[at].bands) or held[-1].levels != band.levels:
+                    held.append(band)
 
     def _attach(self, alerts: list[Alert]) -> None:
         """An alert belongs to the excursions of its own sensor and side, and one without a limit to the gaps."""
@@ -192,9 +210,15 @@ class Survey:
                 continue
             spans: Sequence[Span] = self.excursions if breach else self.gaps
             first = bisect_left(spans, alert.since, key=lambda span: span.end)
-            for span in spans[first : bisect_right(spans, until, key=lambda span: span.start)]:
-                if not breach or (isinstance(span, Excursion) and span.is_low == breach.low):
-                    span.alerts.append(alert)
+            touched = [
+                span
+                for span in spans[first : bisect_right(spans, until, key=lambda span: span.start)]
+                if not breach or (isinstance(span, Excursion) and span.is_low == breach.low)
+            ]
+            for span in touched:
+                span.alerts.append(alert)
+            if not touched and until > self.start:
+                self.other_alerts.append(Span(max(alert.since, self.start), min(until, self.end), [alert]))
 
 
 class Thinning:
@@ -212,6 +236,10 @@ class Thinning:
 
     def points(self) -> list[Reading]:
         return [row for pair in self._extremes.values() for row in sorted(set(pair))]
+
+
+def _is_same_level(one: Limit, other: Limit) -> bool:
+    return (one.above, one.below) == (other.above, other.below)
 
 
 def _sound(rows: Sequence[Reading]) -> list[Reading]:

@@ -41,7 +41,7 @@ def column_format(values: Iterable[float]) -> str:
 
 
 def limits(band: Band, unit: str | None) -> str:
-    low, high = band.low.below if band.low else None, band.high.above if band.high else None
+    low, high = band.levels
     if low is not None and high is not None:
         return f"{quantity(low)} to {quantity(high, unit)}"
     if high is not None:
@@ -64,7 +64,7 @@ def moment(time: int, zone: tzinfo | None, pattern: str = "%-d %b %Y, %H:%M") ->
     at = datetime.fromtimestamp(time // SECOND, zone)
     if "%H" in pattern and (at.fold or at.replace(fold=1).timestamp() != time // SECOND):
         return local(time, zone).strftime(f"{pattern} %Z")
-    return at.strftime(pattern)
+    return (local(time, zone) if "%Z" in pattern else at).strftime(pattern)
 
 
 def marks(flags: int) -> list[str]:

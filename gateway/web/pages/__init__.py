@@ -4,10 +4,16 @@ import asyncio
 from importlib import import_module
 from typing import Literal
 
+from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.store.accounts import Role
 from gateway.web.route import Call, Route
+
+
+def is_browser(request: Request) -> bool:
+    """It gets its errors as pages. Other callers get them in JSON, as everybody does from the API."""
+    return "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/")
 
 
 def _page(

@@ -1,7 +1,7 @@
 """What every page shares: its frame, its static files, and how it reads a form and tells of a mistake."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,7 @@ from gateway.errors import StorageError, UserError
 from gateway.model import Device
 from gateway.report.rendering import stylesheet, templates
 from gateway.store.readers import Busy
+from gateway.web.pages import is_browser
 from gateway.web.route import Call, Refusal
 
 T = TypeVar("T")
@@ -38,21 +39,25 @@ def page(call: Call, template: str, status: int = 200, /, **values: object) -> R
         "is_failing": runtime.trouble is not None,
         "here": f"{scope['path']}?{urlencode(call.request.query_params.multi_items())}".rstrip("?"),
         "address": address,
-        "version": _version(),
     } | values
-    return HTMLResponse(templates(_FOLDER / "templates").get_template(f"{template}.html").render(values), status)
+    return HTMLResponse(_render(template, values), status)
 
 
-def is_browser(call: Call) -> bool:
-    """Other callers get their errors in JSON, as from every route."""
-    return "text/html" in call.request.headers.get("accept", "")
+def refusal_page(refusal: Refusal, headers: Mapping[str, str]) -> Response:
+    """It is made without the store, which may be what has failed."""
+    problem = "there is no such page" if refusal.status in (404, 405) else str(refusal)
+    return HTMLResponse(_render("error", {"account": None, "problem": problem}), refusal.status, headers)
+
+
+def _render(template: str, values: Mapping[str, object]) -> str:
+    return templates(_FOLDER / "templates").get_template(f"{template}.html").render(values, version=_version())
 
 
 async def with_errors_as_pages(handler: Callable[[Call], Awaitable[Response]], call: Call) -> Response:
     try:
         return await handler(call)
     except (Refusal, UserError) as error:
-        if isinstance(error, StorageError) or not is_browser(call):
+        if isinstance(error, StorageError) or not is_browser(call.request):
             raise
         status = error.status if isinstance(error, Refusal) else 429 if isinstance(error, Busy) else 400
         return page(call, "error", status, problem=str(error))

@@ -7,6 +7,7 @@ from functools import partial
 from hashlib import sha256
 
 from msgspec import Struct
+from starlette.concurrency import iterate_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
 from gateway.report.audit import Format, Report, in_order
@@ -67,7 +68,8 @@ async def make(call: Call) -> Response:
         yield report.opening({"Back": asked("/report"), "CSV": asked("/report/made", format="csv")})
         for device in devices:
             yield await call.read(partial(report.section, device=device))
-        yield await call.read(lambda _: report.closing())
+        async for piece in iterate_in_threadpool(report.closing()):
+            yield piece
 
     if wanted.format == "csv":
         return csv_download(parts(), runtime.store.site, wanted.device, "report", str(first), "to", str(last))

@@ -6,7 +6,8 @@ from starlette.responses import Response
 from gateway import access
 from gateway.web.gate import session_of
 from gateway.web.login import start_session, with_cookie
-from gateway.web.pages.frame import form, go_on, is_browser, page
+from gateway.web.pages import is_browser
+from gateway.web.pages.frame import form, go_on, page
 from gateway.web.route import Call, Refusal
 
 
@@ -42,7 +43,7 @@ async def sign_in(call: Call) -> Response:
     try:
         session = await start_session(call, given.username.strip()[: access.LONGEST_NAME + 1], given.password)
     except Refusal as refusal:
-        if not is_browser(call):
+        if not is_browser(call.request):
             raise
         return _login_page(call, given, str(refusal), refusal.status)
     return with_cookie(call, go_on(given.next), session)

@@ -49,7 +49,7 @@ async def show(call: Call) -> Response:
         subjects = all_subjects(store, device, limits_of(store, config, device, start, end), start, end)
         chosen = [each for each in subjects if view.sensor in (None, _key(each))] or subjects
         standings = Standings(store, config, now)
-        survey = Survey(store, config, chosen[0], [start, end], _BUCKETS) if chosen else None
+        survey = Survey(store, config, chosen[0], [start, end], _BUCKETS, now) if chosen else None
         newest = store.history.latest(chosen[0].series, start) if chosen and chosen[0].series else []
         return page(
             call,
