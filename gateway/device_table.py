@@ -185,6 +185,5 @@ def _withdraw(store: Store, fitting: Fitting, start: int, end: int) -> str:
 
 
 def _close_alerts(store: Store, device: Device, now: int, outcome: str) -> None:
-    for alert in store.alerts.all_open():
-        if alert.device == device.id:
-            store.alerts.close(alert, now, outcome)
+    for alert in store.alerts.open_on(device):
+        store.alerts.close(alert, now, outcome)

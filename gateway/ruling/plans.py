@@ -52,8 +52,18 @@ class Plans:
         self.sections: list[ForDevices] = [*config.filters, *config.metrics, *config.triggers]
         self._choosers = [chooser(section, config, site) for section in self.sections]
         self._plans: dict[tuple[tuple[bool, ...], int | None], Plan] = {}
+        chosen_by = {column for section in self.sections for column in _wanted(section)}
+        self._columns = [*chosen_by, "offline_after"]
+        self._by_cells: dict[tuple[object, ...], Plan] = {}
 
     def of(self, device: Device) -> Plan:
+        """A large table has few different answers, so each is worked out once."""
+        cells = device.removed, device.active, *map(_row(device).get, self._columns)
+        if cells not in self._by_cells:
+            self._by_cells[cells] = self._choose(device)
+        return self._by_cells[cells]
+
+    def _choose(self, device: Device) -> Plan:
         offline = offline_trigger(device, self._config)
         key = tuple(chooses(device) for chooses in self._choosers), offline.timeout if offline else None
         if key not in self._plans:
@@ -65,14 +75,22 @@ class Plans:
 
 def chooser(section: ForDevices, config: Config, site: str) -> Callable[[Device], bool]:
     """Tells whether a section's `devices` takes in a device. Columns may be spelt as in the device file."""
-    wanted = {column_names([column])[0]: values for column, values in section.wanted().items()}
+    wanted = _wanted(section)
     defaults = {"source": site, "active": "1", "partnumber": config.devices.partnumber or ""}
 
     def chooses(device: Device) -> bool:
-        row = defaults | device.columns | {"name": device.name, "deviceid": device.deviceid}
+        row = defaults | _row(device)
         return all(comparable(row.get(column, "")) in values for column, values in wanted.items())
 
-    return chooses
+    return chooses if wanted else lambda _: True
+
+
+def _wanted(section: ForDevices) -> dict[str, set[str]]:
+    return {column_names([column])[0]: values for column, values in section.wanted().items()}
+
+
+def _row(device: Device) -> dict[str, str]:
+    return device.columns | {"name": device.name, "deviceid": device.deviceid}
 
 
 def _add(builder: rules.Builder, section: ForDevices) -> None:

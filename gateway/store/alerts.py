@@ -94,6 +94,9 @@ class Alerts:
     def all_open(self) -> list[Alert]:
         return list(self._open.values())
 
+    def open_on(self, device: Device) -> list[Alert]:
+        return self._select("device = ? AND closed IS NULL", device.id)
+
     def get(self, id_: int) -> Alert:
         """Raises UserError if there is none."""
         if not 0 < id_ < 2**63 or not (found := self._select("id = ?", id_)):

@@ -154,7 +154,8 @@ class Watch:
         silent_since = max(link.heard or 0, device.watched_since)
         if remaining := trigger.remaining(silent_since, now, pauses):
             return remaining
-        if offline_trigger(device, self._config) and not self._is_known_dead(device, silent_since, now):
+        is_news = not self._store.alerts.find(OFFLINE, device) and offline_trigger(device, self._config)
+        if is_news and not self._is_known_dead(device, silent_since, now):
             last = f"last heard at {local_text(link.heard, self._config.timezone)}" if link.heard else "never heard"
             message = f"{device.name} has been silent for {duration_text(trigger.timeout)}; {last}"
             self._store.alerts.open(OFFLINE, device, now, trigger.offline_event or message)
@@ -162,7 +163,7 @@ class Watch:
 
     def _is_known_dead(self, device: Device, silent_since: int, now: int) -> bool:
         """Somebody has closed the alert for this very silence."""
-        alert = self._store.alerts.find(OFFLINE, device) or self._store.alerts.latest(OFFLINE, device)
+        alert = self._store.alerts.latest(OFFLINE, device)
         return bool(alert and alert.action("closed") and silent_since < alert.opened <= now)
 
     def _bring_into_the_past(self, device: Device, link: Link, now: int) -> None:
