@@ -28,7 +28,7 @@ def of_gateway(store: Store, config: Config) -> Item:
             "site": store.site,
             "running": running,
             "clock": span.standing if running and (span := spans.current(store)) else None,
-            "devices": len(store.devices.all()),
+            "devices": store.devices.count(),
             "readings": store.readings.count_after(0),
             "dead_letters": store.dead_letters.count_after(0),
             "dead_letters_dropped": store.dead_letters.dropped,

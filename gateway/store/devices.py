@@ -62,6 +62,10 @@ class Devices:
     def all(self) -> list[Device]:
         return [device for device in self._index.by_id.values() if not device.removed]
 
+    def count(self) -> int:
+        """Without reading the table into memory."""
+        return int(self._db.value("SELECT count(*) FROM devices WHERE NOT removed"))
+
     def everything(self) -> list[Device]:
         """The removed ones too."""
         return list(self._index.by_id.values())
