@@ -1,11 +1,13 @@
 """Logs go to stderr: with times and colour in a terminal, and with priorities in the journal."""
 
-import logging
+from __future__ import annotations
+
 import os
 import sys
+from typing import TYPE_CHECKING
 
-import structlog
-from structlog.typing import EventDict, Processor, WrappedLogger
+if TYPE_CHECKING:
+    from structlog.typing import EventDict, Processor, WrappedLogger
 
 _PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
 
@@ -21,7 +23,20 @@ def _for_journal(_logger: WrappedLogger, _method: str, event: EventDict) -> str:
     return "\n".join(f"<{priority}>{line}" for line in [*text.splitlines(), *trace.splitlines()])
 
 
+def warn(text: str) -> None:
+    """For code that commands share with the daemon. Most never log, and so are spared a slow import."""
+    import structlog
+
+    if not structlog.is_configured():
+        configure()
+    structlog.get_logger().warning(text)
+
+
 def configure() -> None:
+    import logging
+
+    import structlog
+
     # format_exc_info, since the richer tracebacks show local variables, and so keys.
     processors: list[Processor] = [structlog.processors.add_log_level, structlog.processors.format_exc_info]
     if _goes_to_journal():

@@ -1,17 +1,12 @@
 """Opens the store as the config describes it. The daemon and every command start here."""
 
-import structlog
-
-from gateway import device_file, vendor_codecs
+from gateway import device_file, logs, vendor_codecs
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.config.mqtt import PLACEHOLDER, MqttUpstream
-from gateway.delivery import create_cursors
 from gateway.errors import Rejection, StorageError, UserError
 from gateway.store import Store
 from gateway.tables.device_columns import SPELLINGS
-
-log = structlog.get_logger()
 
 
 def open_store(config: Config, clock: Clock, *, sync: bool = True, as_daemon: bool = False) -> Store:
@@ -20,7 +15,7 @@ def open_store(config: Config, clock: Clock, *, sync: bool = True, as_daemon: bo
     try:
         if is_lost:
             message = f"{config.database} was gone, so this is a new, empty database; `rimegate restore` undoes that"
-            log.warning(message)
+            logs.warn(message)
             with store.transaction():
                 store.alerts.open("database-new", None, clock.now(), message, closed=clock.now(), severity="warning")
         if as_daemon and not store.database.daemon_lock.claim():
@@ -36,7 +31,10 @@ def open_store(config: Config, clock: Clock, *, sync: bool = True, as_daemon: bo
 
 def adopt(store: Store, config: Config) -> None:
     store.devices.default_partnumber = config.devices.partnumber
-    create_cursors(store, config.upstreams)
+    if any(store.cursors.get(name) is None for name in config.upstreams):
+        from gateway.delivery import create_cursors  # slow to import
+
+        create_cursors(store, config.upstreams)
 
 
 def _sync(store: Store, config: Config, clock: Clock) -> None:
@@ -46,7 +44,7 @@ def _sync(store: Store, config: Config, clock: Clock) -> None:
     except UserError as error:
         if isinstance(error, StorageError) or not device_file.was_ever_applied(store):
             raise
-        log.warning(f"the device table stays as it was: {error}")
+        logs.warn(f"the device table stays as it was: {error}")
 
 
 def check_codecs(store: Store, config: Config) -> None:

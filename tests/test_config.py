@@ -80,6 +80,14 @@ def test_help_imports_none_of_the_machinery():
     assert not {"sqlite3", "asyncio", "paho", "msgspec", "structlog", "starlette"} & set(modules)
 
 
+def test_status_imports_nothing_of_the_daemons(site):
+    site.run("status")
+    command = [sys.executable, "-X", "importtime", "-m", "gateway", "-c", site.folder / "rimegate.toml", "status"]
+    modules = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "sqlite3" in modules
+    assert not {"asyncio", "paho", "sqlite_utils", "structlog", "starlette"} & set(modules)
+
+
 def test_a_damaged_page_and_a_full_output_are_reported_in_words(site):
     site.ingest(*(uplink(time=NOON + n) for n in range(300)))
     with Path("/dev/full").open("w") as full:

@@ -38,8 +38,8 @@ class Session:
     def open_store(self, config: Config, **options: bool) -> Store:
         from gateway import logs, site
 
-        logs.configure()
         if options.get("as_daemon"):
+            logs.configure()
             self._resources.enter_context(self._telling_people(config))
         store = self._resources.enter_context(site.open_store(config, self.clock, **options))
         self._resources.enter_context(store.database.errors_in_words())

@@ -37,10 +37,11 @@ def check(session: Session) -> None:
     """Validate the config and the device file. It changes nothing."""
     from tempfile import TemporaryDirectory
 
-    from gateway import device_file, site
+    from gateway import device_file, logs, site
     from gateway.daemon import Daemon
     from gateway.store import Store
 
+    logs.configure()
     config = session.config
     with TemporaryDirectory() as scratch:
         database = config.database if os.path.lexists(config.database) else Path(scratch, "rimegate.db")

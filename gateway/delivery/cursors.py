@@ -14,11 +14,10 @@ KEEP_REMOVED = 7 * DAY
 
 def create_cursors(store: Store, upstreams: Collection[str]) -> None:
     """A new upstream gets what is stored from now on."""
-    if any(store.cursors.get(name) is None for name in upstreams):
-        with store.transaction():
-            for name in upstreams:
-                heads = {log: store.logs[log].head() for log in LOGS}
-                store.cursors.put(name, store.cursors.get(name) or Cursor(heads))
+    with store.transaction():
+        for name in upstreams:
+            heads = {log: store.logs[log].head() for log in LOGS}
+            store.cursors.put(name, store.cursors.get(name) or Cursor(heads))
 
 
 def review_cursors(store: Store, upstreams: Collection[str], now: int) -> None:

@@ -15,7 +15,6 @@ from typing import Any
 
 from gateway.errors import StorageError, UserError
 from gateway.store import files
-from gateway.store.library import Tables
 from gateway.store.locks import FileLock
 
 _PRAGMAS = """
@@ -52,7 +51,6 @@ class Database:
                 check_same_thread=not read_only,  # a reader serves one thread after another
             )
             opened.callback(self._connection.close)
-            self.tables = Tables(self._connection, execute_plugins=False)
             files.recognise(self._connection, self.path)
             if self._lock:
                 with self._lock.held():

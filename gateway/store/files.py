@@ -7,9 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from gateway.errors import StorageError
-from gateway.store.library import Tables
 from gateway.store.locks import open_private
-from gateway.store.schema import VERSION, migrations
+from gateway.store.schema import VERSION, migrate
 
 WAY_BACK = (
     "It is kept as it is. `rimegate restore FILE` brings back a backup;"
@@ -41,7 +40,7 @@ def create(path: Path) -> None:
     with replacing(path) as draft, closing(sqlite3.connect(draft, isolation_level=None)) as connection:
         # An uplink touches three pages, so small ones spare the card. None of this can be set after the first table.
         connection.executescript("PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = OFF")
-        migrations.apply(Tables(connection, execute_plugins=False))
+        migrate(connection)
         connection.execute(f"PRAGMA user_version = {VERSION}")
         set_aside(path, "orphaned")  # SQLite would take an old log for this file's
 

@@ -35,4 +35,6 @@ class Unknown:
             self._meta.put("unknown_dropped", self.dropped + KEPT // 10)
 
     def all(self) -> list[Item]:
-        return list(self._db.tables.query("SELECT * FROM unknown_devices ORDER BY last_heard DESC"))
+        rows = self._db.execute("SELECT * FROM unknown_devices ORDER BY last_heard DESC")
+        keys = [column[0] for column in rows.description]
+        return [dict(zip(keys, row, strict=True)) for row in rows]

@@ -3,9 +3,9 @@
 Whatever is about to compare a stored time with the clock calls `follow` first, so the first to meet a step sees to it.
 """
 
-import structlog
 from msgspec.structs import replace
 
+from gateway import logs
 from gateway.clock import Clock, Standing
 from gateway.rules.metrics import Period
 from gateway.rules.triggers import Excursion
@@ -61,7 +61,7 @@ def _next_span(store: Store, clock: Clock, standing: Standing) -> Span:
     has_all_timers = old.has_all_timers or was_right or offset < 0
     step = Step(offset, -END_OF_TIME if has_all_timers else old.booted, now)
     way = "forward" if offset > 0 else "back"
-    structlog.get_logger().warning(f"the clock has stepped {way} by {duration_text(abs(offset))}")
+    logs.warn(f"the clock has stepped {way} by {duration_text(abs(offset))}")
     _move_timers(store, step)
     if not old.ever_synchronised and (old.standing == "unknown" or now - new.booted >= _WAIT_FOR_NTP):
         _distrust_sensors(store)
