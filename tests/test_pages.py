@@ -279,3 +279,16 @@ def test_an_idle_daemon_loads_no_templates():
         "import sys, gateway.cli, gateway.daemon, gateway.web; print({'jinja2', 'gateway.report'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == f"set(){os.linesep}"
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "words"),
+    [("GET", "/units", 404, "no such page"), ("GET", "/logout", 405, "no such page"), ("POST", "/alerts", 403, "role")],
+)
+def test_a_wrong_address_or_role_gives_a_browser_a_page(server, method, path, status, words):
+    browser = bearer(server.jwt) | {"Accept": "text/html"}
+    reply = server.ask(method, path, browser)
+    assert (reply.status_code, "That did not work" in reply.text, words in reply.text) == (status, True, True)
+    assert "default-src" in reply.headers["Content-Security-Policy"]
+    assert server.ask(method, path).json()["status"] == status
+    assert server.get("/api/nothing", browser).json()["status"] == 404

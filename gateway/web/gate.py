@@ -17,6 +17,7 @@ from gateway.runtime import Runtime
 from gateway.store.accounts import Account
 from gateway.store.database import OutOfTime
 from gateway.store.readers import Busy
+from gateway.web.pages import is_browser
 from gateway.web.route import Call, Refusal, Route, Shared, json_reply
 
 COOKIE, SESSION_HEADER = "rimegate_session", "OD-SESSION"
@@ -92,7 +93,7 @@ def _may_be_forged(request: Request, *, by_cookie: bool) -> bool:
     return by_cookie
 
 
-async def _error_reply(_request: Request, error: Exception) -> Response:
+async def _error_reply(request: Request, error: Exception) -> Response:
     match error:
         case Refusal():
             refusal = error
@@ -107,5 +108,10 @@ async def _error_reply(_request: Request, error: Exception) -> Response:
             refusal = Refusal(503, "the gateway's database is failing; its log says why")
         case _:
             refusal = Refusal(400, str(error))
+    headers = _UNLESS_SET | dict(refusal.headers or {})
+    if is_browser(request):
+        from gateway.web.pages.frame import refusal_page
+
+        return refusal_page(refusal, headers)
     body = {"status": refusal.status, "title": str(refusal), "details": refusal.details}
-    return json_reply(body, refusal.status, _UNLESS_SET | dict(refusal.headers or {}))
+    return json_reply(body, refusal.status, headers)
