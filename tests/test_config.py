@@ -97,4 +97,4 @@ def test_a_damaged_page_and_a_full_output_are_reported_in_words(site):
     with (site.folder / "rimegate.db").open("r+b") as file:
         file.seek(-8192, 2)
         file.write(b"\xff" * 8192)
-    assert "malformed" in site.run("export", exit_code=1).stderr
+    assert "is damaged" in site.run("export", exit_code=1).stderr

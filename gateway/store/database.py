@@ -13,6 +13,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from gateway.errors import StorageError, UserError
 from gateway.store import files
 from gateway.store.locks import FileLock
@@ -160,6 +162,8 @@ class Database:
                 raise self._damaged(error) from None
             is_full = "disk is full" in str(error) or shutil.disk_usage(self.path.parent).free < _NO_ROOM
             raise StorageError(f"{self.path}: {'the disk is full' if is_full else error}", disk_full=is_full) from None
+        except msgspec.DecodeError:
+            raise self._damaged("a stored record cannot be read") from None
         except OSError as error:
             if error.filename is None:
                 raise
