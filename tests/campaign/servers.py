@@ -48,6 +48,13 @@ class Broker(Mosquitto):
         self.start()
         self.line = Line(self.port, exits)
 
+    def start(self):
+        """Mosquitto listens before it heeds signals, so this waits until it hangs up on nonsense."""
+        super().start()
+        with socket.create_connection(("127.0.0.1", self.port), 60) as probe, suppress(ConnectionError):
+            probe.sendall(b"\0\0")
+            probe.recv(1)
+
     def _grant(self, access):
         (self.folder / "new").write_text(f"user outsider\ntopic readwrite #\nuser gateway\ntopic {access} #\n")
         (self.folder / "new").rename(self.folder / "acl")
