@@ -220,6 +220,12 @@ def test_a_station_column_that_moves_is_still_one_station(site):
     assert site.values("t") == [1, 2]
 
 
+@pytest.mark.parametrize(("one", "two"), [("yyyy-MM-dd", "HH:yy"), ("excel", "excel")])
+def test_a_time_with_a_part_twice_is_refused(site, one, two):
+    options = "--fields", "timed,timed,t", "--formats", f"timestamp({one}),timestamp({two}),numeric"
+    assert "twice" in import_(site, "2026-03-25,14:00,1\n", *options, exit_code=1).stderr
+
+
 def test_a_reference_is_kept_as_text(site):
     import_(site, f"time,t,Reference,note\n{T1},1,batch 7,ok\n{T2},2,,ok\n")
     assert [each[1:3] for each in brief(site)] == [("t", 1), ("reference", "batch 7"), ("t", 2)]

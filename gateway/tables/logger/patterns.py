@@ -109,10 +109,11 @@ class TimeFormat:
         """Whether its times are UTC, and not a wall clock's."""
         if self._count and len(patterns) == 1:
             return
-        if twice := next((letter for letter in letters if letters.count(letter) > 1), None):
+        parts = [letter[0] for letter in letters] + [each.text for each in patterns if each.text in COUNTS]
+        if twice := next((part for part in parts if parts.count(part) > 1), None):
             raise ValueError(f"{self.text!r} has {twice} twice; M is the month, m the minute, and S a fraction")
         has_date = bool({"y", "yy"} & {*letters}) and ({"M", "d"} <= {*letters} or "D" in letters)
-        has_day_number = self._count == "excel" and not {"y", "yy", "M", "d", "D"} & {*letters}
+        has_day_number = {*parts} & {*"yMdD", *COUNTS} == {"excel"}
         if not (has_day_number if self._count else has_date):
             raise ValueError(f"{self.text!r} is not a whole date; it needs y, and either M and d, or D")
         if "D" in letters and {"M", "d"} & {*letters}:
