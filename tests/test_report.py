@@ -126,7 +126,9 @@ def test_the_end_is_unknown_where_the_sensor_died_and_was_replaced(watched):
     assert cells(rows, "gap", "start", "minutes") == [("2025-06-02T01:20:00-04:00", "360")]
     assert cells(rows, "day", "coverage_percent") == [("75.0",)]
     assert cells(rows, "swap", "notes") == [(f"Sensor {STRANGER} fitted.",)]
-    assert "<strong>Unknown</strong>" in report(watched, format_="html")
+    html = report(watched, format_="html")
+    assert "<strong>Unknown</strong>" in html
+    assert html.count(">≥ 1 h<") == 4  # in the summary, the totals, the day and the excursion
 
 
 def test_an_excursion_that_the_period_cuts_says_so(watched):
@@ -241,6 +243,7 @@ def test_a_missing_probe_is_a_gap_and_no_other_sensor_stands_in(watched):
     rows = report(watched)
     assert cells(rows, "day", "sensor", "maximum", "coverage_percent") == [("probe_temperature", "", "0")]
     assert cells(rows, "gap", "minutes") == [("1440",)]
+    assert report(watched, format_="html").count(">unknown<") == 2  # and not "0 excursions"
 
 
 def test_without_triggers_it_takes_the_temperatures_or_else_every_number(site):

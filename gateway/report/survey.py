@@ -65,6 +65,7 @@ class Figures(Span, kw_only=True):
     suspect: int = 0
     in_gaps: int = 0
     outside: int = 0
+    is_outside_longer: bool = False  # it may be: an excursion's end was not seen
     bands: list[Band] = []
 
     @property
@@ -190,6 +191,7 @@ class Survey:
     def _tally(self, edges: Sequence[int]) -> None:
         self.whole.in_gaps = sum(each.length for each in self.gaps)
         self.whole.outside = sum(each.length for each in self.excursions)
+        self.whole.is_outside_longer = any(each.ending == "unknown" for each in self.excursions)
         self.whole.bands = self.bands
         for gap in self.gaps:
             for at, length in _shares(gap.start, gap.end, edges):
@@ -197,6 +199,8 @@ class Survey:
         for excursion in self.excursions:
             for at, length in _shares(excursion.start, excursion.end, edges):
                 self.days[at].outside += length
+            if excursion.ending == "unknown":
+                self.days[bisect_right(edges, excursion.end) - 1].is_outside_longer = True
         for band in self.bands:
             for at, _ in _shares(band.since, band.until, edges):
                 if not (held := self.days[at].bands) or held[-1].levels != band.levels:

@@ -71,6 +71,12 @@ def marks(flags: int) -> list[str]:
     return ["back-filled"] * bool(flags & BACKFILL) + ["doubtful time"] * bool(flags & CLOCK)
 
 
+def outside(figures: Figures) -> str:
+    if not figures.outside:
+        return "unknown" if figures.is_outside_longer else "\N{EN DASH}"
+    return "≥ " * figures.is_outside_longer + length(figures.outside)
+
+
 def day_notes(day: Figures) -> list[str]:
     counts = (day.backfilled, "back-filled"), (day.doubtful, "with a doubtful time"), (day.suspect, "suspect")
     hours = [f"{number(day.length / HOUR, 1)} hours"] * (day.length != DAY)
