@@ -33,22 +33,18 @@ class _Action(Struct):
     next: str = "/alerts"
 
 
-def _may_read(call: Call, store: Store, alert: Alert) -> bool:
-    return call.account.may_read(store.source_of(store.devices.by_id(alert.device)) if alert.device else None)
-
-
 async def show(call: Call) -> Response:
     view = call.query(_View)
 
     def past(store: Store) -> Iterator[Alert]:
         before = view.before
         while alerts := store.alerts.page(state="closed", before=before, limit=200):
-            yield from (each for each in alerts if _may_read(call, store, each))
+            yield from (each for each in alerts if call.may_read_alert(store, each))
             before = alerts[-1].id
 
     def read(store: Store) -> Response:
         now, silences = call.runtime.clock.now(), store.alerts.silences
-        open_ = [each for each in store.alerts.all_open() if _may_read(call, store, each)]
+        open_ = [each for each in store.alerts.all_open() if call.may_read_alert(store, each)]
         open_.sort(key=lambda each: (bool(each.actions), -SEVERITIES.index(each.severity), not each.breach, -each.id))
         closed = list(islice(past(store), _PAST_SHOWN + 1))
         return page(
@@ -87,7 +83,7 @@ async def act(call: Call) -> Response:
 def _is_there(call: Call, store: Store, id_: int) -> bool:
     """One of another source is refused just as one that does not exist."""
     try:
-        return _may_read(call, store, store.alerts.get(id_))
+        return call.may_read_alert(store, store.alerts.get(id_))
     except UserError:
         return False
 
