@@ -2,7 +2,8 @@
 
     python bench/commands.py [DEVICESxDAYS ...]
 
-The probe has the whole history, a reading every 20 minutes, and each device has had an alert a week.
+The probe has the whole history, a reading every 20 minutes, and each device has had an alert a week. The
+daemon's figures leave out the child process that sends a message, which `alerts test` shows.
 """
 
 import compileall

@@ -1,27 +1,45 @@
 """What the configured triggers would have raised on stored history. It only reads."""
 
+from collections.abc import Collection, Iterator
+
 from gateway.config import Config
-from gateway.model import Device, Item
+from gateway.model import Device, Item, Measurement
+from gateway.rules import UPLINKS
 from gateway.rules.replay import Episode, Replay
-from gateway.ruling.history import stored
 from gateway.ruling.plans import Plan, Plans
 from gateway.ruling.wording import breach_of, usual_message
 from gateway.store import Store
-from gateway.times import utc_text
+from gateway.times import END_OF_TIME, utc_text
+
+_PAGE = 2000
 
 
 def try_rules(store: Store, config: Config, start: int | None, end: int | None, only: Device | None) -> list[Item]:
     """Oldest first. Every rule starts afresh at `start`, and derived series are worked out again."""
-    all_plans = Plans(config, store.site)
-    devices = {device.name: device for device in ([only] if only else store.devices.all())}
-    plans = {name: plan for name, device in devices.items() if (plan := all_plans.of(device)).triggers}
-    replays = {name: Replay(plan.rules) for name, plan in plans.items()}
-    sensors = set[str]().union(*(plan.rules.inputs for plan in plans.values()))
-    for name, time, measurement in stored(store, sensors, start, end, only):
-        if replay := replays.get(name):
-            replay.feed(time, measurement)
-    items = [_item(store, devices[name], plans[name], each) for name in replays for each in replays[name].episodes]
+    plans, items = Plans(config, store.site), []
+    span = -END_OF_TIME if start is None else start, END_OF_TIME if end is None else end
+    for device in [only] if only else store.devices.all():
+        if (plan := plans.of(device)).triggers:
+            replay = Replay(plan.rules)
+            for time, measurement in _history(store, device, plan.rules.inputs, *span):
+                replay.feed(time, measurement)
+            items += [_item(store, device, plan, each) for each in replay.episodes]
     return sorted(items, key=lambda item: (item["opened"], item["name"]))
+
+
+def _history(
+    store: Store, device: Device, sensors: Collection[str], start: int, end: int
+) -> Iterator[tuple[int, Measurement]]:
+    """A page at a time, so that no read stays open for years of it."""
+    series, after = store.readings.series, 0
+    ids = [id_ for each in ([None] if UPLINKS in sensors else sensors) for id_ in series.matching(device, each)]
+    while True:
+        with store.database.snapshot():
+            rows = store.history.page(ids, start, end, _PAGE, after)
+        yield from series.measurements(rows)
+        if len(rows) < _PAGE:
+            return
+        start, after = rows[-1][:2]
 
 
 def _item(store: Store, device: Device, plan: Plan, episode: Episode) -> Item:

@@ -1,4 +1,4 @@
-"""Runs rules over stored readings: to try them, and to find what back-fill shows to have been missed."""
+"""Runs rules over stored readings, to find what back-fill shows to have been missed."""
 
 import heapq
 from collections.abc import Collection, Iterator
@@ -16,14 +16,14 @@ MISSED_EXCURSION = "missed-excursion"
 _USUAL_LONGEST_GAP = 2 * HOUR
 
 
-def stored(
-    store: Store, sensors: Collection[str], start: int | None, end: int | None, device: Device | None = None
-) -> Iterator[tuple[str, int, Measurement]]:
-    """The device's name, the time and the measurement of each reading, oldest first."""
-    streams = (store.readings.between(start, end, device, each) for each in ([None] if UPLINKS in sensors else sensors))
+def _stored(
+    store: Store, sensors: Collection[str], start: int, end: int, device: Device
+) -> Iterator[tuple[int, Measurement]]:
+    """Oldest first, with what this transaction has added."""
+    streams = (store.readings.between(start, end, device, each) for each in sensors)
     for item in heapq.merge(*streams, key=itemgetter("time")):
         flags = SUSPECT if "suspect" in item.get("flags", ()) else 0
-        yield item["name"], parse_iso(item["time"]), Measurement(item["sensor"], item["value"], item["unit"], flags)
+        yield parse_iso(item["time"]), Measurement(item["sensor"], item["value"], item["unit"], flags)
 
 
 class Review:
@@ -50,7 +50,7 @@ class Review:
         if not self._is_worrying and not self._store.alerts.of_device(self._device, start, end):
             return
         replay = Replay(rules, gap)
-        for _, time, measurement in stored(self._store, rules.inputs - {UPLINKS}, start, end, self._device):
+        for time, measurement in _stored(self._store, rules.inputs - {UPLINKS}, start, end, self._device):
             replay.feed(time, measurement)
         for episode in replay.episodes:
             until = episode.released.time if episode.released else episode.last

@@ -1,8 +1,8 @@
 """Gives numbers to series and channels, and turns stored rows back into tall readings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from gateway.model import SHOWN_FLAGS, Device, Fitting, Item, Value, flag_names
+from gateway.model import SHOWN_FLAGS, SUSPECT, Device, Fitting, Item, Measurement, Value, flag_names
 from gateway.store.database import Database
 from gateway.store.devices import Devices
 from gateway.times import utc_text
@@ -57,6 +57,12 @@ class Series:
                 reading["flags"] = flag_names(flags)
             readings.append(reading)
         return readings
+
+    def measurements(self, rows: Iterable[Row]) -> Iterator[tuple[int, Measurement]]:
+        """Each with its time, as rules take them."""
+        for time, _, value, flags, channel in rows:
+            template = self._templates.get(channel) or self._template(channel)
+            yield time, Measurement(template["sensor"], value, template["unit"], flags & SUSPECT)
 
     def _template(self, channel: int) -> Item:
         sql = "SELECT fitting, sensor, unit FROM channels JOIN series ON series.id = series WHERE channels.id = ?"
