@@ -2,8 +2,10 @@
 
 from gateway import device_file, logs, vendor_codecs
 from gateway.clock import Clock
+from gateway.codecs import decoder_for
 from gateway.config import Config
 from gateway.config.mqtt import PLACEHOLDER, MqttUpstream
+from gateway.config.radio import ConcentratorInput, SerialInput
 from gateway.errors import Rejection, StorageError, UserError
 from gateway.store import Store
 from gateway.tables.device_columns import SPELLINGS
@@ -55,6 +57,22 @@ def check_codecs(store: Store, config: Config) -> None:
             vendor_codecs.source(config.path.parent / str(partnumber))
         except Rejection as rejection:
             raise UserError(f"partnumber: {rejection.detail}") from None
+
+
+def warn_of_missing_decoders(store: Store, config: Config) -> None:
+    """A sensor with keys sends us raw frames, in which no network server has put values."""
+    lacking = [
+        device.name
+        for device in store.devices.all()
+        if not decoder_for(partnumber := device.columns.get("partnumber", config.devices.partnumber))
+        and not vendor_codecs.is_script(partnumber)
+        and store.devices.secrets(device.deviceid).keys() & {"appkey", "appskey"}
+    ]
+    if lacking and any(isinstance(each, ConcentratorInput | SerialInput) for each in config.inputs.values()):
+        logs.warn(
+            f"{lacking[0]} and {len(lacking) - 1} more have no decoder, so they give no readings;"
+            ' fill in the partnumber column, or write partnumber = "lht65n" in [devices]'
+        )
 
 
 def check_topics(store: Store, config: Config) -> None:

@@ -185,3 +185,11 @@ def test_checking_a_draft_leaves_the_site_alone(site):
     assert "2 devices" in site.run("check").stdout
     site.configure(devices="")
     assert (boxes(site), site.json("status")["upstreams"]) == before
+
+
+def test_check_warns_of_a_radio_sensor_that_nothing_would_decode(site):
+    site.configure('[[input]]\ntype = "concentrator"\nregion = "EU868"')
+    import_(site, f"DEV EUI,APP KEY\n{STRANGER},{KEY}\n")
+    assert "no decoder" in site.run("check").stderr
+    site.run("devices", "set", STRANGER, "partnumber=lht65n")
+    assert "no decoder" not in site.run("check").stderr

@@ -50,6 +50,7 @@ def check(session: Session) -> None:
             Daemon(store, config, session.clock)
             site.check_topics(store, config)
             site.check_codecs(store, config)
+            site.warn_of_missing_decoders(store, config)
             counts = {"device": store.devices.all(), "input": config.inputs, "upstream": config.upstreams}
     summary = ", ".join(f"{len(each)} {what}{'s' * (len(each) != 1)}" for what, each in counts.items())
     click.echo(f"{config.path} is good: {summary}.")
