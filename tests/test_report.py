@@ -323,3 +323,11 @@ def test_thinning_keeps_the_extremes_of_every_bucket(values, buckets, block):
     for time, _, value, *_ in rows:
         kept = [point[2] for point in points if point[0] // thinning.width == time // thinning.width]
         assert min(kept) <= value <= max(kept)
+
+
+def test_a_shorter_offline_limit_does_not_turn_the_past_into_gaps(watched):
+    send(watched, [5] * 30 + [9] * 3 + [5] * 40)
+    watched.run("devices", "set", "fridge", "offline_after=16min")
+    rows = report(watched)
+    assert cells(rows, "gap", "start", "end") == []
+    assert cells(rows, "excursion", "minutes", "ending") == [("60", "recovered")]

@@ -19,6 +19,7 @@ from gateway.times import END_OF_TIME, HOUR
 _TEMPERATURE_NAME = re.compile(r"temp(?:erat|\d|_|$)")
 _TEMPERATURE_UNIT = re.compile(r"(?:°|º|deg(?:rees?)?)\W*[cf]|[cf℃℉]|celsius|fahrenheit", re.IGNORECASE)
 _BLOCK = 5000
+_STEADY = 24  # so many readings in a row, all far apart, show an interval and not bad reception
 
 
 class Subject(Struct, frozen=True):
@@ -124,6 +125,14 @@ def longest_silence(store: Store, plan: Plan, subject: Subject, end: int) -> int
     points = store.history.latest(subject.series, end, 50) if subject.series else []
     intervals = [later[0] - earlier[0] for earlier, later in pairwise(points)]
     return max(3 * median_low(intervals) if intervals else HOUR, plan.longest_silence or 0)
+
+
+def longest_silence_since(store: Store, plan: Plan, subject: Subject, start: int, end: int) -> int:
+    """`offline_after` may have been cut along with the interval, and that must not turn the past into gaps."""
+    limit = longest_silence(store, plan, subject, end)
+    first = store.history.page([subject.series], start, end, _STEADY) if subject.series else []
+    quickest = min(later[0] - earlier[0] for earlier, later in pairwise(first)) if len(first) == _STEADY else 0
+    return 3 * quickest if quickest > limit else limit
 
 
 def blocks(store: Store, subject: Subject, start: int, end: int) -> Iterator[list[Row]]:

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from gateway.config import Config
 from gateway.model import BACKFILL, CLOCK, SUSPECT
-from gateway.report.subjects import Band, Subject, bands, blocks, longest_silence
+from gateway.report.subjects import Band, Subject, bands, blocks, longest_silence_since
 from gateway.ruling import limits_of
 from gateway.ruling.plans import Plans
 from gateway.store import Store
@@ -96,7 +96,7 @@ class Survey:
         """`edges` are where the days begin, and where the last one ends."""
         self.subject, self.start, self.end = subject, edges[0], edges[-1]
         device, start, end = subject.device, self.start, self.end
-        self.longest_silence = longest_silence(store, Plans(config, store.site).of(device), subject, end)
+        self.longest_silence = longest_silence_since(store, Plans(config, store.site).of(device), subject, start, end)
         self.bands = bands(limits_of(store, config, device, start, end), subject.sensor, start, end)
         self.has_limits = any(band.low or band.high for band in self.bands)
         self.swaps = [each for each in store.devices.fittings_of(device) if start <= (each.since or end) < end]
