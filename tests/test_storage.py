@@ -152,7 +152,7 @@ def test_a_backup_of_a_running_gateway_restores_on_a_new_card_and_reuses_no_numb
     far, backup = FarFile(site, None, exits), site.folder / "backup.db"
     far.set_reachable(False)
     site.configure(far.config)
-    site.start().open().take(uplink())
+    site.start().open().ingest(uplink())
     site.run("devices", "set", "freezer", "appkey=" + "5A" * 16)
     with site.store.transaction():
         site.store.alerts.open("door", site.store.devices.find("fridge"), NOON, "door ajar")
@@ -161,7 +161,7 @@ def test_a_backup_of_a_running_gateway_restores_on_a_new_card_and_reuses_no_numb
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
     assert "stop it first" in site.run("restore", backup, exit_code=1).stderr
     before = site.readings(), site.json("devices", "list"), site.json("alerts", "list")
-    site.take(uplink(FRIDGE))  # seq 4 to 6 are used, but not in the backup
+    site.ingest(uplink(FRIDGE))  # seq 4 to 6 are used, but not in the backup
 
     used = 6
     for name in ("card", "another card"):
@@ -174,7 +174,8 @@ def test_a_backup_of_a_running_gateway_restores_on_a_new_card_and_reuses_no_numb
         assert (sessions.all[0].up, sessions.join_nonce > 1000, 1000 < sessions.all[0].down < 16_384) == (5, True, True)
         assert card.store.devices.secrets(FREEZER) == {"appkey": "5A" * 16}
         card.ingest(uplink(time=NOON + 1))
-        assert card.json("status")["upstreams"][0]["backlog"]["readings"] == 6
+        status = card.json("status")
+        assert (status["readings"], status["upstreams"][0]["backlog"]["readings"]) == (6, 6)
         out = FarFile(card.start(), None, exits)
         seqs = [each["seq"] for each in wait_for(lambda out=out: len(out.items()) == 6 and out.items())]
         assert seqs[:3] == [1, 2, 3]

@@ -5,6 +5,7 @@ import ssl
 import subprocess
 from contextlib import nullcontext
 from urllib.error import URLError
+from urllib.request import install_opener
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -88,6 +89,7 @@ def test_notification(site, kind, tls, exits, service):
 
 
 def test_the_python_client(kind, tls, exits):
+    install_opener(None)  # from Python 3.13, urlopen keeps the authorities that it first loaded
     sink = Sink(exits, tls)
     query = MetadataQuery(f"https://name:token@127.0.0.1:{sink.server_port}/meta", ["freezer"])
     with nullcontext() if kind == "right" else pytest.raises(URLError, match=COMPLAINTS[kind]):
