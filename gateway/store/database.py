@@ -23,6 +23,8 @@ _PRAGMAS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA journal_size_limit = 8388608;
+    PRAGMA wal_autocheckpoint = 3000;
+    PRAGMA cache_size = -6000;
     PRAGMA foreign_keys = ON;
 """
 _SPARE_PAGES, _NO_ROOM = 1000, 64 * 1024

@@ -28,6 +28,8 @@ _READ_AHEAD = 20_000
 _INSERT = "INSERT OR FAIL INTO history (series, flags, channel, time, value) VALUES (?1, ?2, ?3, ?4, ?5)"
 _INSERTS = {count: _INSERT + ", (?1, ?2, ?3, ?, ?)" * (count - 1) for count in (512, 64, 8, 1)}
 """By the readings that they take. Many in one statement halve the cost of each."""
+_FOLD = "INSERT OR FAIL INTO history (time, series, value, flags, channel) VALUES (?, ?, ?, ?, ?)"
+_FOLD_BLOCK = 100
 
 
 class Readings:
@@ -224,7 +226,10 @@ class Readings:
 
     def _fold(self) -> None:
         rows = sorted((self._tail or self._load_tail()).values(), key=itemgetter(1))
-        self._db.executemany("INSERT INTO history (time, series, value, flags, channel) VALUES (?, ?, ?, ?, ?)", rows)
+        whole = len(rows) - len(rows) % _FOLD_BLOCK
+        blocks = (list(chain(*rows[at : at + _FOLD_BLOCK])) for at in range(0, whole, _FOLD_BLOCK))
+        self._db.executemany(_FOLD + ", (?, ?, ?, ?, ?)" * (_FOLD_BLOCK - 1), blocks)
+        self._db.executemany(_FOLD, rows[whole:])
         self._meta.put("folded", self.head())
         self._tail = {}
         self._newest_folded.clear()
