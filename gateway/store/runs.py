@@ -9,7 +9,7 @@ from gateway.model import Value
 from gateway.store.series import Row
 from gateway.tables.logger.table import Column
 
-LENGTH = 100  # at most, so that it fits a page
+LENGTH = 100  # at most, so that a window of delivery decodes little more than it sends
 _encode = msgspec.msgpack.Encoder().encode
 EMPTY = _encode([])
 
