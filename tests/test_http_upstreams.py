@@ -105,7 +105,8 @@ def test_a_server_that_refuses_everything_raises_an_alert_and_the_backlog_waits(
     assert "upstream resend" in site.alerts("upstream-refusing")[0]["message"]
     far.answer = lambda *_: 204
     wait_for(lambda: far.items("dead-letters") and site.alerts("upstream-refusing")[0]["state"] == "closed")
-    assert ({each["seq"] for each in far.items()}, site.reasons()) == (set(range(11, 301)), ["refused"] * 10)
+    wait_for(lambda: {each["seq"] for each in far.items()} == set(range(11, 301)))
+    assert site.reasons() == ["refused"] * 10
 
 
 def test_a_long_run_of_refused_readings_does_not_block_good_ones(site, far):

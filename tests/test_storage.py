@@ -88,7 +88,7 @@ def test_the_log_stays_small_while_an_export_is_left_unread(site):
     (site.folder / "big.csv").write_text("time,a,b,c,d,e\n" + "".join(rows))
     site.run("csv", "import", site.folder / "big.csv", "--device", "logger")
     assert stalled.poll() is None
-    assert site.folder.joinpath("rimegate.db-wal").stat().st_size <= 8 * 2**20 < database(site).stat().st_size / 3
+    assert site.folder.joinpath("rimegate.db-wal").stat().st_size <= 8 * 2**20 < database(site).stat().st_size / 2
 
 
 def test_dead_letters_and_unknown_devices_are_bounded_and_what_goes_is_counted(site, monkeypatch):

@@ -21,7 +21,7 @@ from gateway.tables.logger.zones import Paces, paced, to_utc
 from gateway.times import END_OF_TIME
 
 Ending = Literal["more", "open", "closed", "cut"]
-"""After the block: more of the file; its end for now; its end; or its end, in a line that has no line break."""
+"""After the block: more of the file; its present end; its end; or its end, in a line that has no line break."""
 _Rows = tuple[Sequence[int], list[int], Cells]
 """Their places in the block, their times, and their cells by column."""
 
