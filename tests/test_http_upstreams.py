@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.far_ends import FarHttp, FarInflux, FarVictoria, identities
@@ -101,12 +103,15 @@ def test_a_refusal_late_in_a_window_doubles_nothing(site, far):
 def test_a_server_that_refuses_everything_raises_an_alert_and_the_backlog_waits(site, far):
     far.answer = lambda *_: 400
     site.ingest(*(uplink(time=NOON + n) for n in range(100)))
-    site.start().wait_until("upstreams", "down")
+    site.start()
+    wait_for(lambda: "readings refused" in site.logged())
     assert "upstream resend" in site.alerts("upstream-refusing")[0]["message"]
     far.answer = lambda *_: 204
     wait_for(lambda: far.items("dead-letters") and site.alerts("upstream-refusing")[0]["state"] == "closed")
-    wait_for(lambda: {each["seq"] for each in far.items()} == set(range(11, 301)))
-    assert site.reasons() == ["refused"] * 10
+    wait_for(lambda: site.json("status")["upstreams"][0]["backlog"]["readings"] == 0)
+    set_aside = {json.loads(each["message"]).get("seq") for each in site.json("dead-letters", "list")} - {None}
+    assert set_aside in (set(range(1, 11)), set(range(1, 12)))  # the server may mend between a refusal and its probe
+    assert {each["seq"] for each in far.items()} == set(range(1, 301)) - set_aside
 
 
 def test_a_long_run_of_refused_readings_does_not_block_good_ones(site, far):
