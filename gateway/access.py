@@ -54,17 +54,19 @@ def sign(store: Store, token: Account) -> str:
     import jwt
 
     assert token.expires is not None
-    if not (key := store.accounts.signing_key()):
-        store.accounts.set_signing_key(key := secrets.token_bytes(32))
-    return jwt.encode({"sub": token.name, "jti": token.id, "exp": token.expires // SECOND}, key, _ALGORITHM)
+    if not (secret := store.accounts.signing_key()):
+        store.accounts.set_signing_key(secret := secrets.token_bytes(32))
+    claims = {"sub": token.name, "jti": token.id, "exp": token.expires // SECOND}
+    return jwt.encode(claims, jwt.Key.from_secret(secret, _ALGORITHM), _ALGORITHM)
 
 
 def by_token(store: Store, text: str, now: int) -> Account | None:
     """The role and sources are the stored ones, so a token that is no longer stored opens nothing."""
     import jwt
 
-    if not (key := store.accounts.signing_key()):
+    if not (secret := store.accounts.signing_key()):
         return None
+    key = jwt.Key.from_secret(secret, _ALGORITHM)
     try:
         claims = jwt.decode(text, key, [_ALGORITHM], options={"require": ["exp", "sub", "jti"], "verify_exp": False})
     except jwt.InvalidTokenError:

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import signal
 from contextlib import suppress
-from pathlib import Path
 
 import structlog
 
@@ -13,6 +12,7 @@ from gateway import device_file, parts, systemd
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.delivery import review_cursors
+from gateway.disk import Edits
 from gateway.errors import StorageError, UserError
 from gateway.model import Health
 from gateway.ruling.timers import Timers
@@ -22,34 +22,12 @@ from gateway.times import MINUTE
 from gateway.upkeep import Upkeep
 from gateway.watch import Watch
 from gateway.watch.outages import Outages
-from gateway.worker import Worker
+from gateway.worker import Worker, rest
 
 ROUND_S, _RETRY_S = 0.2, 60
 CONFIG_ALERT = "config"
 _NOTIFY_DOWN_AFTER = 10 * MINUTE
 log = structlog.get_logger()
-
-
-class _Edits:
-    """Tells of a change to a file once it has stood still for a round, so that half a save is not read."""
-
-    def __init__(self) -> None:
-        self._seen: object = None
-        self._told: object = None
-
-    def settled(self, path: Path | None) -> bool:
-        try:
-            stat = path and path.stat()
-        except OSError:
-            stat = None
-        state = path, stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        is_news, self._seen = state == self._seen != self._told, state
-        if is_news:
-            self._told = state
-        return is_news
-
-    def tell_again(self) -> None:
-        self._told = None
 
 
 class Daemon:
@@ -59,7 +37,7 @@ class Daemon:
         self._runtime = Runtime(store, config, clock)
         self._parts = parts.build(config, self._runtime)
         self._tasks: dict[parts.Key, asyncio.Task[None]] = {}
-        self._config_edits, self._device_edits = _Edits(), _Edits()
+        self._config_edits, self._device_edits = Edits(), Edits()
         self._stopping = asyncio.Event()
         self._upkeep = Upkeep(store, clock)
         self._timers = Timers(store, clock)
@@ -77,6 +55,7 @@ class Daemon:
         self._watch = Watch(self._store, self._config, self._clock)
         self._store.alerts.notices.follow(self._config.routes, self._clock.now())
         self._timers.round(self._runtime.intake.recorder.ruling)
+        self._record_health()
         await self._swap(self._parts)
         gc.freeze()  # what start-up made lives for ever, so the collector need not walk it
         gc.set_threshold(50_000)
@@ -107,8 +86,7 @@ class Daemon:
             # A restart may cure a database that cannot be written, but not a full disk.
             if not self._runtime.trouble or self._runtime.trouble.disk_full:
                 watchdog.feed()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), ROUND_S)
+            await rest(self._stopping, ROUND_S)
 
     async def _round(self) -> None:
         self._store.database.refresh()
@@ -119,9 +97,8 @@ class Daemon:
             await self._reload()
         if self._device_edits.settled(self._config.devices.file):
             self._apply_device_file()
-        inputs = self._health("input")
-        self._record(inputs)
-        self._watch.round(inputs)
+        self._record_health()
+        self._watch.round(self._health("input"))
         self._timers.round(self._runtime.intake.recorder.ruling)
         self._upstreams.round(self._health("upstream"), self._config.alerts.upstream_down_after)
         self._heartbeat.round(self._health("heartbeat"), self._config.alerts.upstream_down_after)
@@ -144,12 +121,12 @@ class Daemon:
                 if trigger not in used:
                     log.warning(f"trigger {trigger.name} applies to no device", devices=trigger.devices)
 
-    def _record(self, inputs: dict[str, Health]) -> None:
+    def _record_health(self) -> None:
         """For `status`, which runs in another process."""
-        for name, health in inputs.items():
-            if self._store.inputs.get(name) != health:
+        for (heading, name), part in self._parts.items():
+            if self._store.health.get(key := f"{heading} {name}") != part.worker.health:
                 with self._store.transaction():
-                    self._store.inputs.put(name, health)
+                    self._store.health.put(key, part.worker.health)
 
     def _read_files_again(self) -> None:
         self._config_edits.tell_again()

@@ -10,6 +10,7 @@ from pathlib import Path
 from gateway import device_table
 from gateway.config import Config
 from gateway.device_table import Cells, Change, Edit
+from gateway.disk import MIB, read_at_most
 from gateway.errors import UserError
 from gateway.model import Device, is_secret
 from gateway.store import Store
@@ -21,8 +22,7 @@ Rows = list[tuple[str, dict[str, str]]]
 
 def read_bytes(file: Path) -> bytes:
     try:
-        with file.open("rb") as stream:
-            return stream.read(device_sheet.MAX_BYTES + 1)
+        return read_at_most(file, 32 * MIB)
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}") from None
 

@@ -8,7 +8,7 @@ import orjson
 from msgspec import Struct
 
 from gateway.errors import Rejection, UserError
-from gateway.model import Device, Fitting, is_secret
+from gateway.model import OFFLINE, Device, Fitting, is_secret
 from gateway.store import Store
 from gateway.times import END_OF_TIME, parse_iso, utc_text
 
@@ -154,7 +154,7 @@ def _swap(store: Store, device: Device, deviceid: str, at: int, now: int, where:
         raise UserError(f"{where}{device.name} got its present sensor at {utc_text(since)}; give a later time")
     old = store.devices.swap(device, deviceid, at)
     device.watched_since = now
-    if alert := store.alerts.find("offline", device):
+    if alert := store.alerts.find(OFFLINE, device):
         store.alerts.close(alert, now, "the sensor was replaced")
     return _withdraw(store, old, at, END_OF_TIME) if at < now else ""
 

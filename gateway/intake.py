@@ -11,9 +11,9 @@ from gateway import codecs, envelopes, repeats, vendor_codecs
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.errors import Rejection
-from gateway.model import CLOCK, Decoded, Fitting, Measurement, Message, RawFrame, Uplink
+from gateway.model import CLOCK, CLOCK_TOLERANCE, Decoded, Fitting, Measurement, Message, RawFrame, Uplink, fitted_at
 from gateway.radio import backfill, records, restarts
-from gateway.recorder import CLOCK_TOLERANCE, Recorder, fitted_at, is_row, misplaced
+from gateway.recorder import Recorder, is_row, misplaced
 from gateway.store import Store
 from gateway.store.dead_letters import DeadLetter
 from gateway.store.states import Link, add_counts
@@ -111,8 +111,7 @@ class Intake:
             if not message.replayed:
                 self._store.unknown.count(uplink, message)
             return "unknown"
-        link = self._store.links.get(uplink.deviceid) or Link()
-        self._store.links.put(uplink.deviceid, link)
+        link = self._store.links.edit(uplink.deviceid)
         time = _time_of(uplink, message, link)
         if repeats.is_among(link.recent, uplink, time):
             return "repeat"
@@ -120,7 +119,7 @@ class Intake:
         received = min(message.received, self._clock.now()) if message.replayed else message.received
         try:
             _check(uplink, message, fitting)
-            partnumber = fitting.columns.get("partnumber") or self._config.devices.partnumber
+            partnumber = self._store.devices.partnumber(fitting)
             decoded = self._decode(uplink, partnumber)
             flags = stamp_flags if uplink.time is None else 0
             if backfills and not message.replayed and fitting.until is None and codecs.decoder_for(partnumber):

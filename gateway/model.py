@@ -5,11 +5,13 @@ fitted to it for a time. A *sensor* is one quantity that the box measures, such 
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from gateway.errors import Rejection
+from gateway.times import MINUTE
 
 Value = float | int | str
 Item = dict[str, Any]
@@ -23,6 +25,15 @@ _FLAG_NAMES = {BACKFILL: "backfill", SUSPECT: "suspect", CORRECTED: "corrected",
 SPAN_SHIFT = 8
 """Above these bits, flags hold the number of the unsynchronised span of our clock that stamped the reading."""
 SHOWN_FLAGS = (1 << SPAN_SHIFT) - 1
+
+CLOCK_TOLERANCE = 5 * MINUTE
+"""A time further than this ahead of its arrival is doubtful."""
+
+BOX_SENSORS = ("battery", "battery_status", "rssi", "snr", "f_counter")
+"""They tell of the hardware, and not of what that watches."""
+
+OFFLINE = "offline"
+"""The rule of the alert for a device that is silent."""
 
 MAX_MESSAGE_BYTES = 256 * 1024
 
@@ -145,6 +156,16 @@ class Fitting(Struct):
         return (self.since is None or self.since <= time) and (self.until is None or time < self.until)
 
 
+def fitted_at(fittings: Iterable[Fitting], time: int) -> Fitting | None:
+    for fitting in fittings:
+        if fitting.covers(time):
+            return fitting
+    return None
+
+
 class Health(Struct, frozen=True):
     up: bool
     detail: str = ""
+
+
+STARTING = Health(False, "starting")

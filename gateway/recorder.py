@@ -1,7 +1,6 @@
 """Where every measurement becomes a reading, whatever its source. The first value for a time wins."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
@@ -9,16 +8,14 @@ from msgspec import Struct
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.errors import Rejection
-from gateway.model import CLOCK, Fitting, Measurement, Value, normal_id
+from gateway.model import CLOCK, CLOCK_TOLERANCE, Fitting, Measurement, Value, fitted_at, normal_id
 from gateway.ruling import Ruling
 from gateway.store import Store, spans
 from gateway.store.dead_letters import DeadLetter
 from gateway.tables.logger.table import Table
-from gateway.times import MINUTE, utc_text
+from gateway.times import utc_text
 from gateway.watch import steps
 
-CLOCK_TOLERANCE = 5 * MINUTE
-"""A time further than this ahead of its arrival is doubtful."""
 _BULK_FROM = 500  # values in a table; fewer cost the disk less by way of the log's tail
 
 
@@ -123,13 +120,6 @@ def is_row(letter: DeadLetter) -> bool:
         return bool(msgspec.json.decode(letter.message, type=HeldRow))
     except (msgspec.DecodeError, RecursionError):
         return False
-
-
-def fitted_at(fittings: Iterable[Fitting], time: int) -> Fitting | None:
-    for fitting in fittings:
-        if fitting.covers(time):
-            return fitting
-    return None
 
 
 def misplaced(fitting: Fitting | None, time: int) -> Rejection:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from gateway.config import Config
-from gateway.model import Device, Item, Measurement
+from gateway.model import Device, Item, Measurement, fitted_at
 from gateway.rules import UPLINKS
 from gateway.rules.replay import Episode, Replay
 from gateway.ruling.plans import Plan, Plans
@@ -45,11 +45,11 @@ def _history(
 def _item(store: Store, device: Device, plan: Plan, episode: Episode) -> Item:
     fired, released = episode.fired, episode.released
     trigger = plan.triggers[fired.name]
-    boxes = (each.deviceid for each in store.devices.fittings_of(device) if each.covers(fired.time))
+    box = fitted_at(store.devices.fittings_of(device), fired.time) or device
     return {
         "rule": trigger.name,
         "name": device.name,
-        "deviceid": next(boxes, device.deviceid),
+        "deviceid": box.deviceid,
         "state": "closed" if released else "open",
         "severity": trigger.severity,
         "since": utc_text(fired.since),

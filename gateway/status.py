@@ -3,13 +3,11 @@
 import shutil
 
 from gateway.config import Config
-from gateway.model import LOGS, Device, Health, Item
+from gateway.model import LOGS, OFFLINE, STARTING, Device, Item
 from gateway.radio import backfill, downlinks
 from gateway.store import Store, spans
 from gateway.store.states import Link
 from gateway.times import utc_text
-from gateway.watch import OFFLINE
-from gateway.watch.outages import last_known
 
 _STANDARD_COLUMNS = ("displayname", "address", "manufacturer", "partnumber")
 
@@ -17,9 +15,12 @@ _STANDARD_COLUMNS = ("displayname", "address", "manufacturer", "partnumber")
 def of_gateway(store: Store, config: Config) -> Item:
     running = store.database.daemon_lock.is_claimed()
 
-    def state(health: Health | None) -> Item:
+    def state(heading: str, name: str = "") -> Item:
+        health = store.health.get(f"{heading} {name}")
         if not running or health is None:
             return {"state": "stopped", "detail": health.detail if health and health.up else ""}
+        if health == STARTING:
+            return {"state": "starting", "detail": ""}
         return {"state": "up" if health.up else "down", "detail": health.detail}
 
     with store.database.snapshot():
@@ -34,19 +35,18 @@ def of_gateway(store: Store, config: Config) -> Item:
             "dead_letters_dropped": store.dead_letters.dropped,
             "unknown_devices_dropped": store.unknown.dropped,
             "inputs": [
-                {"name": name, **state(store.inputs.get(name)), "messages": counts.get(name, {})}
-                for name in config.inputs
+                {"name": name, **state("input", name), "messages": counts.get(name, {})} for name in config.inputs
             ],
             "upstreams": [
                 {
                     "name": name,
-                    **(state(cursor.health) if name in config.upstreams else {"state": "removed", "detail": ""}),
+                    **(state("upstream", name) if name in config.upstreams else {"state": "removed", "detail": ""}),
                     "backlog": {log: store.logs[log].count_after(cursor.positions[log]) for log in LOGS},
                 }
                 for name, cursor in store.cursors.all().items()
             ],
-            "notify": [{"name": name, **state(last_known(store, "notify", name))} for name in config.routes],
-            "heartbeat": config.heartbeat and state(last_known(store, "heartbeat", "")),
+            "notify": [{"name": name, **state("notify", name)} for name in config.routes],
+            "heartbeat": config.heartbeat and state("heartbeat"),
             "alerts": store.alerts.items(),
             "disk": {
                 "database_bytes": store.database.size(),
@@ -57,7 +57,7 @@ def of_gateway(store: Store, config: Config) -> Item:
 
 def of_device(store: Store, device: Device) -> Item:
     """Every column but the secrets, and what hearing the box has told."""
-    link = store.links.get(device.deviceid) or Link()
+    link = store.links.of(device.deviceid)
     row: Item = {"deviceid": device.deviceid, "name": device.name} | dict.fromkeys(_STANDARD_COLUMNS)
     row |= {"partnumber": store.devices.default_partnumber, "source": store.site} | device.columns
     row |= {"active": int(device.active)} | {key: float(row[key]) for key in ("lat", "long") if key in row}

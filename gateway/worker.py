@@ -5,11 +5,12 @@ import os
 import random
 import ssl
 from abc import ABC, abstractmethod
+from contextlib import suppress
 
 import structlog
 
 from gateway.errors import UserError
-from gateway.model import Health
+from gateway.model import STARTING, Health
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.1, 5.0
 
@@ -31,7 +32,7 @@ class Backoff:
 class Worker(ABC):
     def __init__(self, role: str, name: str) -> None:
         self.name = name
-        self.health = Health(False, "starting")
+        self.health = STARTING
         self._role = role
 
     @abstractmethod
@@ -57,6 +58,12 @@ class Worker(ABC):
                 **{self._role: self.name}, **({"detail": health.detail} if health.detail else {})
             )
             (log.info if health.up else log.warning)(f"{self._role} is {'up' if health.up else 'down'}")
+
+
+async def rest(until: asyncio.Event, at_most_s: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(at_most_s):
+            await until.wait()
 
 
 def in_words(error: Exception) -> str:

@@ -71,7 +71,7 @@ def test_no_route_gives_anything_without_a_valid_credential(server):
     server.token("gone"), server.user("gone")  # the name alone revives nothing
     claims = jwt.decode(server.jwt, options={"verify_signature": False})
     wrong = [
-        *forms("tester", jwt.encode(claims, "k" * 32), "guess"),
+        *forms("tester", jwt.encode(claims, jwt.Key.from_secret("k" * 32), "HS256"), "guess"),
         *forms("tester", "", ""),
         *forms("\xe9", "\xe9.\xe9.\xe9", "\xe9"),
         bearer(jwt.encode(claims, None, "none")),

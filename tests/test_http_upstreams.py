@@ -22,7 +22,7 @@ def test_busy_and_broken_servers_are_tried_again_and_redirects_are_not_followed(
     answers = iter([429, 500, 503, 408, 302, 404])
     far.answer = lambda *_: next(answers, 204)
     site.start().ingest(uplink())
-    assert len(wait_for(far.items)) == 3
+    wait_for(lambda: len(far.items()) == 3)
     assert {path for path, _ in far.requests} == {"/in/readings"}
     assert site.reasons() == []
 

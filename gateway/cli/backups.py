@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from gateway.cli.context import Session, pass_session
+from gateway.errors import UserError
 
 _FILE = click.Path(path_type=Path, readable=False)
 
@@ -14,7 +15,6 @@ _FILE = click.Path(path_type=Path, readable=False)
 @pass_session
 def backup(session: Session, file: Path) -> None:
     """Copy the whole database into one file, while the daemon runs or not. It holds keys, so it is private."""
-    from gateway.errors import UserError
     from gateway.store.backups import back_up
 
     if not session.config.database.exists():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.clock import Clock
+from gateway.errors import StorageError, UserError
 
 if TYPE_CHECKING:
     from gateway.config import Config
@@ -47,8 +48,6 @@ class Session:
 
     @contextmanager
     def _telling_people(self, config: Config) -> Iterator[None]:
-        from gateway.errors import StorageError
-
         try:
             yield
         except StorageError as error:
@@ -60,8 +59,12 @@ class Session:
     def device(self, name_or_id: str | None) -> Device | None:
         return None if name_or_id is None else self.store.devices.find(name_or_id)
 
+    def present_device(self, name_or_id: str) -> Device:
+        if (device := self.store.devices.find(name_or_id)).removed:
+            raise UserError(f"{device.name} was removed; import its row to bring it back")
+        return device
+
     def time(self, text: str | None, option: str) -> int | None:
-        from gateway.errors import UserError
         from gateway.times import parse_time
 
         try:
@@ -72,3 +75,12 @@ class Session:
 
 pass_session = click.make_pass_decorator(Session)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def payload_of(words: tuple[str, ...]) -> bytes:
+    from gateway.model import bare_hex
+
+    with suppress(ValueError):
+        if payload := bytes.fromhex("".join(map(bare_hex, words))):
+            return payload
+    raise UserError("the payload is not hex: it needs pairs of the digits 0-9 and A-F")

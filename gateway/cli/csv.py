@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.cli.context import Session, pass_session
+from gateway.disk import MIB, read_at_most
 from gateway.errors import UserError
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ _SETTINGS = {
     "encoding": ("E", "For one that is not UTF-8, UTF-16 or Windows-1252."),
 }
 _LISTS, _TABLES = ("fields", "formats", "bad_values"), ("only", "units")
-_LONGEST_XML = 1024 * 1024
 
 
 def _setting_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -89,10 +89,7 @@ def from_gsn(file: Path) -> None:
     from gateway.tables.logger.pinning import input_block
 
     try:
-        with file.open("rb") as stream:
-            if len(xml := stream.read(_LONGEST_XML + 1)) > _LONGEST_XML:
-                raise ValueError("a virtual sensor's file may have 1 MiB")
-        converted = gsn.convert(xml, file.stem)
+        converted = gsn.convert(read_at_most(file, MIB), file.stem)
     except (OSError, ValueError) as error:
         raise UserError(f"{file}: {getattr(error, 'strerror', error)}") from None
     click.echo("\n\n".join(map(input_block, converted.inputs)))

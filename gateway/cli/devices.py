@@ -156,9 +156,7 @@ def _edit(session: Session, name_or_id: str, cells: dict[str, str], swapped_at: 
 
     store = session.store
     with store.transaction():
-        device = store.devices.find(name_or_id)
-        if device.removed:
-            raise UserError(f"{device.name} was removed; import its row to bring it back")
+        device = session.present_device(name_or_id)
         try:
             if "deviceid" in cells and is_eui(device.deviceid):
                 require_eui(cells["deviceid"])

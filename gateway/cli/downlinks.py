@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.context import Session, json_option, pass_session
+from gateway.cli.context import Session, json_option, pass_session, payload_of
 from gateway.cli.output import print_list, summary
 from gateway.errors import UserError
 
@@ -25,13 +25,7 @@ confirmed_option = click.option("--confirmed", is_flag=True, help="Send it again
 @pass_session
 def send(session: Session, name_or_id: str, payload: tuple[str, ...], port: int, confirmed: bool) -> None:
     """Queue a downlink. It leaves after the sensor's next uplink."""
-    import re
-
-    from gateway.model import bare_hex
-
-    if not re.fullmatch(r"([0-9A-F]{2})+", digits := "".join(map(bare_hex, payload))):
-        raise UserError("the payload is not hex: it needs pairs of the digits 0-9 and A-F")
-    _queue(session, _device(session, name_or_id), bytes.fromhex(digits), port, confirmed=confirmed)
+    _queue(session, _device(session, name_or_id), payload_of(payload), port, confirmed=confirmed)
 
 
 @click.command()
@@ -115,9 +109,7 @@ def accept_restart(session: Session, name_or_id: str) -> None:
 def _device(session: Session, name_or_id: str) -> Device:
     from gateway.model import normal_id
 
-    device = session.store.devices.find(name_or_id)
-    if device.removed:
-        raise UserError(f"{device.name} was removed; import its row to bring it back")
+    device = session.present_device(name_or_id)
     if name_or_id != device.name and normal_id(name_or_id) != device.deviceid:
         raise UserError(f"{name_or_id} has come off {device.name}, whose sensor is now {device.deviceid}")
     return device
@@ -127,7 +119,7 @@ def _lht65(session: Session, name_or_id: str) -> Device:
     from gateway.codecs import decoder_for
 
     device = _device(session, name_or_id)
-    if not decoder_for(device.columns.get("partnumber") or session.config.devices.partnumber):
+    if not decoder_for(session.store.devices.partnumber(device)):
         raise UserError(f"{device.name}'s partnumber is not lht65, lht65n or lht65s; use `rimegate devices send`")
     return device
 

@@ -11,7 +11,7 @@ from typing import cast
 
 import click
 
-from gateway.cli.context import Session, json_option, pass_session
+from gateway.cli.context import Session, json_option, pass_session, payload_of
 from gateway.cli.output import print_list, summary
 from gateway.errors import Rejection, UserError
 
@@ -29,16 +29,14 @@ def decode(payload: tuple[str, ...], model: str, port: int, as_json: bool) -> No
 
     from gateway import vendor_codecs
     from gateway.codecs import decoder_for
-    from gateway.model import Item, bare_hex, flag_names
+    from gateway.model import Item, flag_names
     from gateway.times import SECOND, utc_text
 
     decoder = partial(vendor_codecs.decode, Path(model)) if vendor_codecs.is_script(model) else decoder_for(model)
     if not decoder:
         raise UserError(f"--model: there is no decoder for {model!r}; use lht65, lht65n, lht65s or a .js file")
     try:
-        decoded = decoder(bytes.fromhex(bare_hex("".join(payload))), port)
-    except ValueError:
-        raise UserError("the payload is not hex: it needs pairs of the digits 0-9 and A-F") from None
+        decoded = decoder(payload_of(payload), port)
     except Rejection as rejection:
         raise UserError(rejection.detail) from None
     items: list[Item] = []

@@ -37,7 +37,8 @@ def check(session: Session) -> None:
     """Validate the config and the device file. It changes nothing."""
     from tempfile import TemporaryDirectory
 
-    from gateway import device_file, logs, site
+    from gateway import device_file, logs
+    from gateway.checks import check_against_devices
     from gateway.daemon import Daemon
     from gateway.store import Store
 
@@ -48,9 +49,7 @@ def check(session: Session) -> None:
         with Store(database, config.site) as store, store.transaction(dry_run=True):
             device_file.sync(store, config, session.clock.now())
             Daemon(store, config, session.clock)
-            site.check_topics(store, config)
-            site.check_codecs(store, config)
-            site.warn_of_missing_decoders(store, config)
+            check_against_devices(store, config)
             counts = {"device": store.devices.all(), "input": config.inputs, "upstream": config.upstreams}
     summary = ", ".join(f"{len(each)} {what}{'s' * (len(each) != 1)}" for what, each in counts.items())
     click.echo(f"{config.path} is good: {summary}.")

@@ -17,9 +17,8 @@ from gateway.config.section import Reader, S, Section, Text
 from gateway.config.storage import Storage
 from gateway.config.upstreams import FileUpstream, HttpUpstream, InfluxUpstream
 from gateway.config.web import Web
+from gateway.disk import MIB, read_at_most
 from gateway.errors import UserError
-
-MAX_BYTES = 1024 * 1024
 
 InputSettings = MqttInput | SerialInput | ConcentratorInput | CsvInput
 UpstreamSettings = MqttUpstream | FileUpstream | HttpUpstream | InfluxUpstream
@@ -75,10 +74,7 @@ class Config(Struct, frozen=True):
 def load(path: Path) -> Config:
     path = path.absolute()
     try:
-        with path.open("rb") as file:
-            if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-                raise ValueError("a config may have 1 MiB")
-        return _read(tomllib.loads(content.decode("utf-8-sig")), path)
+        return _read(tomllib.loads(read_at_most(path, MIB).decode("utf-8-sig")), path)
     except FileNotFoundError as error:
         raise UserError(f"{path}: {error.strerror}; `rimegate init` writes a config") from None
     except PermissionError as error:

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from gateway.config.section import Section
-from gateway.times import parse_limit
+from gateway.config.section import Section, check_limit
 
 
 class Devices(Section, frozen=True, kw_only=True):
@@ -15,7 +14,4 @@ class Devices(Section, frozen=True, kw_only=True):
     link_readings: tuple[Literal["rssi", "snr", "f_counter"], ...] = ("rssi", "snr")
 
     def __post_init__(self) -> None:
-        try:
-            parse_limit(self.offline_after)
-        except ValueError as error:
-            raise ValueError(f"offline_after: {error}") from None
+        check_limit("offline_after", self.offline_after)

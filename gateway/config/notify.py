@@ -3,19 +3,12 @@
 import re
 from pathlib import Path
 
-from gateway.config.rules import ForDevices, Severity, check_limit
-from gateway.config.section import Duration, Section, Text, read_secret
+from gateway.config.rules import ForDevices, Severity
+from gateway.config.section import Duration, Section, Text, check_limit, check_one_url, read_secret
 from gateway.errors import UserError
 from gateway.times import MINUTE, SECOND
 
 _SECOND_URL = re.compile(r"[\s,;](?!https?:)\w+://")  # a web address may be a parameter of the first
-
-
-def _check_one_url(url: str | None, file: Path | None) -> None:
-    if (url is None) == (file is None):
-        raise ValueError("url: give this or url_file, and not both")
-    if file and re.search(r"\w\w:/", str(file)):  # the error for a missing file would quote it
-        raise ValueError("url_file: it takes the name of a file; give a URL as url")
 
 
 def _read_url(url: str | None, file: Path | None, scheme: str, example: str) -> str:
@@ -36,7 +29,7 @@ class Notify(ForDevices, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_one_url(self.url, self.url_file)
+        check_one_url(self.url, self.url_file)
         check_limit("repeat", self.repeat)
 
     def secret(self) -> str:
@@ -49,7 +42,7 @@ class Heartbeat(Section, frozen=True, kw_only=True):
     every: Duration = Duration(5 * MINUTE)
 
     def __post_init__(self) -> None:
-        _check_one_url(self.url, self.url_file)
+        check_one_url(self.url, self.url_file)
         if self.every < SECOND // 10:
             raise ValueError('every: it must be at least "100ms"')
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from gateway.config.section import Duration, Section, Text
+from gateway.config.section import Duration, Section, Text, check_limit
 from gateway.model import is_secret, normal_id
-from gateway.times import MINUTE, SECOND, parse_limit
+from gateway.times import MINUTE, SECOND
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
@@ -36,13 +36,6 @@ BUILT_IN_ALERTS = (
     "database-new",
 )
 _ONE_SECOND = Duration(SECOND)
-
-
-def check_limit(key: str, text: str | None) -> None:
-    try:
-        parse_limit(text or "off")
-    except ValueError as error:
-        raise ValueError(f"{key}: {error}") from None
 
 
 def _check_above_zero(**values: float) -> None:

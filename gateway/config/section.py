@@ -9,8 +9,9 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from gateway.disk import MIB, read_at_most
 from gateway.errors import UserError
-from gateway.times import parse_duration
+from gateway.times import parse_duration, parse_limit
 
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -43,11 +44,25 @@ class Section(Struct, frozen=True, kw_only=True):
     pass
 
 
+def check_limit(key: str, text: str | None) -> None:
+    try:
+        parse_limit("off" if text is None else text)
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}") from None
+
+
+def check_one_url(url: str | None, file: Path | None) -> None:
+    if bool(url) == bool(file):
+        raise ValueError("url: give this or url_file, and not both")
+    if file and re.search(r"\w\w:/", str(file)):  # the error for a missing file would quote it
+        raise ValueError("url_file: it takes the name of a file; give a URL as url")
+
+
 def read_secret(text: str | None, file: Path | None) -> str | None:
     if file is None:
         return text
     try:
-        return file.read_text("utf-8-sig").strip("\r\n")
+        return read_at_most(file, MIB).decode("utf-8-sig").strip("\r\n")
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise UserError(f"cannot read the secret in {file}: {cause}") from None

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from msgspec import Meta, structs
 
-from gateway.config.section import Section, Text, read_secret
+from gateway.config.section import Section, Text, check_one_url, read_secret
 from gateway.config.server import Server
 from gateway.errors import UserError
 from gateway.model import is_secret
@@ -26,8 +26,7 @@ class _HttpServer(Server, frozen=True, kw_only=True):
     batch: Annotated[int, Meta(ge=1, le=1000)] = 1000
 
     def __post_init__(self) -> None:
-        if bool(self.url) == bool(self.url_file):
-            raise ValueError("url: give this or url_file, and not both")
+        check_one_url(self.url, self.url_file)
         if self.url_file:
             return  # `with_url` checks the rest
         super().__post_init__()

@@ -14,10 +14,10 @@ from gateway.config import Config
 from gateway.config.csv import CsvInput
 from gateway.csv_import.files import Step
 from gateway.errors import Rejection
-from gateway.model import Fitting, normal_id
-from gateway.recorder import HeldRow, Recorder, fitted_at, misplaced
+from gateway.model import Fitting, fitted_at, normal_id
+from gateway.recorder import HeldRow, Recorder, misplaced
 from gateway.store import Store
-from gateway.store.states import Link
+from gateway.store.states import add_counts
 from gateway.tables.device_columns import clean
 from gateway.tables.logger.rows import Block
 from gateway.tables.logger.table import Table
@@ -47,7 +47,7 @@ class Importer:
                 self._store.dead_letters.add(rejection, self._file_name().encode(), step.written, self._name)
             self._store.checkpoints.update(self._name, step.checkpoints)
             if self._followed and (shown := {key: n for key, n in self._counts.items() if key != "rows" and n}):
-                self._store.counts.put(self._name, dict(Counter(self._store.counts.get(self._name)) + Counter(shown)))
+                add_counts(self._store.counts, self._name, shown)
         return self._counts
 
     def _file_name(self) -> str:
@@ -91,7 +91,7 @@ class Importer:
 
     def _note_heard(self, fitting: Fitting) -> None:
         """When the file was written, and not when its row says: many loggers' clocks are hours out."""
-        heard, link = min(self._step.written, self._now), self._store.links.get(fitting.deviceid) or Link()
+        heard, link = min(self._step.written, self._now), self._store.links.of(fitting.deviceid)
         if link.heard is None or not heard < link.heard <= self._now:
             link.heard, link.input = heard, self._name
             self._store.links.put(fitting.deviceid, link)

@@ -27,7 +27,7 @@ def review_cursors(store: Store, upstreams: Collection[str], now: int) -> None:
         if name in upstreams:
             if alert or cursor.left is not None:
                 with store.transaction():
-                    store.cursors.put(name, Cursor(cursor.positions, cursor.health))
+                    store.cursors.put(name, Cursor(cursor.positions))
                     if alert:
                         store.alerts.close(alert, now, "the upstream is back in the config")
         elif cursor.left is None:

@@ -21,7 +21,7 @@ from gateway.model import LOGS, Health, Item, Log
 from gateway.store import Store
 from gateway.store.cursors import Cursor
 from gateway.times import parse_iso
-from gateway.worker import Worker
+from gateway.worker import Worker, rest
 
 WINDOW = 1000
 DENIED_ALERT, REFUSING_ALERT = "upstream-denied", "upstream-refusing"
@@ -58,11 +58,6 @@ class Upstream(Worker):
             db.before_commit.remove(self._put_cursor)
             db.after_commit.remove(self._news.set)
             db.on_stale.remove(self._news.set)
-
-    def report(self, health: Health) -> None:
-        if health != self.health:
-            super().report(health)
-            self._save()
 
     async def deliver(self) -> None:
         """Runs for as long as the connection does."""
@@ -102,9 +97,7 @@ class Upstream(Worker):
         deadlines = [lane.held_until for lane in held]
         if self._unsaved_since is not None:
             deadlines.append(self._unsaved_since + _SAVE_AFTER_S)
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(min(deadlines, default=None)):
-                await self._news.wait()
+        await rest(self._news, min(deadlines) - asyncio.get_running_loop().time() if deadlines else None)
 
     def _window(self, log: Log) -> Window:
         items, position = self._store.logs[log].after(self._positions[log], WINDOW)
@@ -178,9 +171,8 @@ class Upstream(Worker):
         return cursor
 
     def _put_cursor(self) -> None:
-        cursor = self._cursor()
-        if (cursor.positions, cursor.health) != (self._positions, self.health):
-            self._store.cursors.put(self.name, Cursor(dict(self._positions), self.health))
+        if self._cursor().positions != self._positions:
+            self._store.cursors.put(self.name, Cursor(dict(self._positions)))
         self._unsaved_since = None
 
     def _save(self) -> None:

@@ -12,7 +12,7 @@ from gateway.inputs.tally import Tally
 from gateway.radio.switchboard import Heard, Switchboard, Transmission
 from gateway.runtime import Runtime
 from gateway.times import SECOND
-from gateway.worker import in_words
+from gateway.worker import in_words, rest
 
 _IDLE_S = 1.0
 
@@ -39,9 +39,9 @@ class Concentrator(Input, asyncio.DatagramProtocol):
                     self.report(self._board.health())
                     await self._rest()
             finally:  # what was acknowledged cannot be asked for again
-                if rest := self._board.ripe(all_=True):
+                if last := self._board.ripe(all_=True):
                     with suppress(UserError), self._store.transaction():
-                        self._serve(rest)
+                        self._serve(last)
 
     def datagram_received(self, data: bytes, addr: Any) -> None:
         self._board.hear(data, addr)
@@ -60,9 +60,7 @@ class Concentrator(Input, asyncio.DatagramProtocol):
     async def _rest(self) -> None:
         wait = self._board.wait()
         self._called.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_IDLE_S if wait is None else wait / SECOND):
-                await self._called.wait()
+        await rest(self._called, _IDLE_S if wait is None else wait / SECOND)
 
     def _send(self) -> None:
         for datagram, address in self._board.outbox:

@@ -15,12 +15,11 @@ from gateway.envelopes import commands
 from gateway.errors import Rejection, UserError
 from gateway.radio import backfill, downlinks
 from gateway.runtime import Runtime
-from gateway.store.radio import Downlink, Ledger, Route
-from gateway.times import DAY, MINUTE
+from gateway.store.radio import Downlink, ReturnPath
+from gateway.times import DAY
 from gateway.worker import Backoff, in_words
 
 REQUESTS_PER_DAY = 10  # The Things Network's fair use, for each device
-_USUAL_INTERVAL = 20 * MINUTE
 
 
 class Courier:
@@ -37,10 +36,10 @@ class Courier:
         if not (deviceid := self._sender(topic, body)):
             return
         radio = self._store.radio
-        if (route := radio.routes.get(deviceid)) is None or route.topic != topic:
-            self._senders.pop(route.topic if route else "", None)
-            radio.routes.put(deviceid, Route(topic))
-        if downlinks.waiting(self._store, deviceid) or (self._settings.backfill and self._ledger(deviceid).gaps):
+        if (path := radio.return_paths.get(deviceid)) is None or path.topic != topic:
+            self._senders.pop(path.topic if path else "", None)
+            radio.return_paths.put(deviceid, ReturnPath(topic))
+        if downlinks.waiting(self._store, deviceid) or (self._settings.backfill and radio.ledgers.of(deviceid).gaps):
             self._due.add(deviceid)
             self._news.set()
 
@@ -76,53 +75,50 @@ class Courier:
                     self._senders[topic] = deviceid
         return self._senders.get(topic)
 
-    def _ledger(self, deviceid: str) -> Ledger:
-        return self._store.radio.ledgers.get(deviceid) or Ledger()
-
     async def _hand_over(self) -> None:
         if self._look_at_all:
             self._due |= {deviceid for deviceid, queue in self._store.radio.downlinks.all().items() if queue}
             self._look_at_all = False
         for deviceid in list(self._due):
-            while (route := self._route(deviceid)) and (downlink := self._next_for(deviceid, route)):
-                await self._publish(route, downlink)
-                await self._runtime.write(partial(self._mark_sent, deviceid, route, downlink))
+            while (path := self._return_path(deviceid)) and (downlink := self._next_for(deviceid, path)):
+                await self._publish(path, downlink)
+                await self._runtime.write(partial(self._mark_sent, deviceid, path, downlink))
             self._due.discard(deviceid)
 
-    def _route(self, deviceid: str) -> Route | None:
+    def _return_path(self, deviceid: str) -> ReturnPath | None:
         link = self._store.links.get(deviceid)
-        return self._store.radio.routes.get(deviceid) if link and link.input == self._name else None
+        return self._store.radio.return_paths.get(deviceid) if link and link.input == self._name else None
 
-    def _next_for(self, deviceid: str, route: Route) -> Downlink | None:
+    def _next_for(self, deviceid: str, path: ReturnPath) -> Downlink | None:
         store, now = self._store, self._runtime.clock.now()
         if queue := downlinks.waiting(store, deviceid):
             return queue[0]
-        ledger = self._ledger(deviceid)
+        ledger = store.radio.ledgers.of(deviceid)
         # The server holds a request until the next uplink, so its answer comes only after that one.
-        is_early = (ledger.live or 0) - route.asked_after < 1.5 * (ledger.interval or _USUAL_INTERVAL)
+        is_early = (ledger.live or 0) - path.asked_after < 1.5 * (ledger.interval or backfill.USUAL_INTERVAL)
         is_spent = sum(time > now - DAY for time in ledger.requests) >= REQUESTS_PER_DAY
         if not self._settings.backfill or is_early or is_spent:
             return None
         return backfill.request(store, deviceid, now, knows_time=False)
 
-    async def _publish(self, route: Route, downlink: Downlink) -> None:
+    async def _publish(self, path: ReturnPath, downlink: Downlink) -> None:
         taken = list[object]()
-        command = commands.command(route.topic, downlink.payload, downlink.port, confirmed=downlink.confirmed)
+        command = commands.command(path.topic, downlink.payload, downlink.port, confirmed=downlink.confirmed)
         client_id = mqtt.client_id(self._settings, self._store.installation, f"courier {self._name}")
         client_id += "-down" * bool(self._settings.client_id)
         async with mqtt.connect(self._settings, client_id, mqtt.V3, lambda _: None) as connection:
             connection.client.on_unsubscribe = lambda *_: taken.append(True)
             connection.client.publish(command.topic, command.body, command.qos)
-            connection.client.unsubscribe(route.topic)  # its answer stands in for the one that QoS 0 lacks
+            connection.client.unsubscribe(path.topic)  # its answer stands in for the one that QoS 0 lacks
             await connection.read_until(lambda: taken)
             connection.client.disconnect()
 
-    def _mark_sent(self, deviceid: str, route: Route, downlink: Downlink) -> None:
+    def _mark_sent(self, deviceid: str, path: ReturnPath, downlink: Downlink) -> None:
         """From here on, retries are the network server's."""
         store, now = self._store, self._runtime.clock.now()
         if downlink.queued is None:
             downlinks.mark_sent(store, deviceid, downlink, now)
-            store.radio.routes.put(deviceid, Route(route.topic, self._ledger(deviceid).live or 0))
+            store.radio.return_paths.put(deviceid, ReturnPath(path.topic, store.radio.ledgers.of(deviceid).live or 0))
         elif downlinks.waiting(store, deviceid)[:1] == [downlink]:
             downlinks.mark_sent(store, deviceid, downlink, now)
             downlinks.mark_answered(store, deviceid, now, acknowledged=True)

@@ -15,6 +15,7 @@ from gateway.inputs import Input
 from gateway.inputs.tally import Tally
 from gateway.model import MAX_MESSAGE_BYTES, Health, Message, RawFrame
 from gateway.runtime import Runtime
+from gateway.worker import rest
 
 _READ_BYTES = 64 * 1024
 _USUAL_BAUD = 115200
@@ -43,12 +44,11 @@ class Port(serial.Serial):
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(self.fileno(), readable.set)
         try:
-            async with asyncio.timeout(within_s):
-                await readable.wait()
-        except TimeoutError:
-            return b""
+            await rest(readable, within_s)
         finally:
             loop.remove_reader(self.fileno())
+        if not readable.is_set():
+            return b""
         if data := os.read(self.fileno(), _READ_BYTES):
             return data
         raise OSError("the device was unplugged")

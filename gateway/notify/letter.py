@@ -37,7 +37,7 @@ class Letter:
             (agenda.past, " already over"),
         ):
             if len(alerts) == 1:
-                name = self._unit(alerts[0], with_place=False)
+                name = self._device(alerts[0], with_place=False)
                 parts.append(f"{name}{' ' * bool(name)}{alerts[0].rule}{' is' * bool(state)}{state}")
             elif alerts:
                 parts.append(f"{len(alerts)} alerts{state}")
@@ -63,7 +63,7 @@ class Letter:
 
     def _closed(self, alerts: list[Alert]) -> str:
         [alert] = alerts
-        what = f"{self._unit(alert)}: {alert.rule}" if alert.device else alert.message
+        what = f"{self._device(alert)}: {alert.rule}" if alert.device else alert.message
         return f"{what}, {self._span(alert, alert)}: {alert.outcome}. (Alert {alert.id})"
 
     def _past(self, alerts: list[Alert]) -> str:
@@ -76,18 +76,18 @@ class Letter:
             return alert.message
         device, breach = self._store.devices.by_id(alert.device), alert.breach
         if not breach:
-            return f"{self._unit(alert)}: {alert.message}"
+            return f"{self._device(alert)}: {alert.message.removeprefix(device.name + ' ')}"
         is_usual = alert.message == usual_message(device, breach, alert.value)
         words = alert.rule if is_usual else alert.message.removeprefix(f"{device.name}: ")
         if alert.rule != breach.trigger and not self._fahrenheit:  # its message has the figures
-            return f"{self._unit(alert)}: {words}"
+            return f"{self._device(alert)}: {words}"
         newest = self._ruling.excursion(alert)
         value = quantity(newest.value if newest else alert.value, breach.unit, fahrenheit=self._fahrenheit)
         when = f" at {self._time(newest.time)}" if newest else ""
         limit = limit_text(breach, fahrenheit=self._fahrenheit)
-        return f"{self._unit(alert)}: {words.rstrip('.')}. {breach.sensor} was {value}{when}; {limit}"
+        return f"{self._device(alert)}: {words.rstrip('.')}. {breach.sensor} was {value}{when}; {limit}"
 
-    def _unit(self, alert: Alert, *, with_place: bool = True) -> str:
+    def _device(self, alert: Alert, *, with_place: bool = True) -> str:
         if not alert.device:
             return ""
         device = self._store.devices.by_id(alert.device)

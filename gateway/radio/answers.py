@@ -11,7 +11,7 @@ from gateway.lorawan.regions import JOIN_DELAY_S, Rate, Region
 from gateway.radio import backfill, downlinks
 from gateway.radio.network import COPY_WINDOW, Call
 from gateway.store import Store
-from gateway.store.radio import Downlink, Session, Sessions
+from gateway.store.radio import Downlink, Session
 from gateway.times import SECOND
 
 _NET_ID, _PRIVATE_ADDRESSES = 0, 1 << 25
@@ -59,14 +59,13 @@ def _accept(store: Store, request: JoinRequest, heard: Conditions, room: int) ->
     app_key = bytes.fromhex(store.devices.secrets(deviceid)["appkey"])
     address = crc32(deviceid.encode()) % _PRIVATE_ADDRESSES
     channels = region.channel_list(heard.sub_band) if room >= _JOIN_ACCEPT_WITH_CHANNELS else b""
-    sessions = store.radio.sessions.get(deviceid) or Sessions()
+    sessions = store.radio.sessions.edit(deviceid)
     sessions.join_nonce, sessions.joined = sessions.join_nonce + 1, heard.time
     keys = crypto.session_keys(app_key, sessions.join_nonce, _NET_ID, request.nonce)
     sessions.all.append(Session("offered", app_key, address, *keys, tuning=Tuning(has_channels=bool(channels))))
     offered = [each for each in sessions.all if each.stage == "offered"][-_OFFERS_KEPT:]
     ended = [each for each in sessions.all if each.stage == "ended" and each.up is not None][-_ENDED_KEPT:]
     sessions.all = [*ended, *(each for each in sessions.all if each.stage in ("abp", "joined")), *offered]
-    store.radio.sessions.put(deviceid, sessions)
     store.radio.note_join(deviceid, request.nonce, address)
     backfill.note_join(store, deviceid, heard.time + JOIN_DELAY_S * SECOND)
     return Answer(

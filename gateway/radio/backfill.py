@@ -24,8 +24,7 @@ _MOST_GAPS = 100
 
 def follow(store: Store, device: Device, uplink: Uplink, decoded: Decoded, time: int | None) -> None:
     """Takes note of an uplink. `time` is None when it is doubtful."""
-    ledger = store.radio.ledgers.get(uplink.deviceid) or Ledger()
-    store.radio.ledgers.put(uplink.deviceid, ledger)
+    ledger = store.radio.ledgers.edit(uplink.deviceid)
     if ledger.skipped is None or ledger.counter is None or uplink.counter is None or uplink.counter <= ledger.counter:
         ledger.skipped = None
     else:
@@ -52,13 +51,12 @@ def follow(store: Store, device: Device, uplink: Uplink, decoded: Decoded, time:
 
 def note_join(store: Store, deviceid: str, time: int) -> None:
     """A sensor reports as soon as it has joined, counting from zero, so even its first readings can be missed."""
-    ledger = store.radio.ledgers.get(deviceid) or Ledger()
+    ledger = store.radio.ledgers.edit(deviceid)
     if ledger.live is None:
         ledger.joined, ledger.counter, ledger.skipped = time, -1, 0
     else:
         ledger.counter = None
     ledger.clock_is_new, ledger.offset_found = True, None
-    store.radio.ledgers.put(deviceid, ledger)
 
 
 def _look_for_gap(ledger: Ledger, start: int, end: int) -> None:
@@ -116,7 +114,7 @@ def holes(gap: Gap, offset: int) -> list[tuple[int, int]]:
 
 
 def count_missing(store: Store, deviceid: str) -> int:
-    ledger = store.radio.ledgers.get(deviceid) or Ledger()
+    ledger = store.radio.ledgers.of(deviceid)
     return sum(round((end - start) / gap.step) - 1 for gap in ledger.gaps for start, end in holes(gap, ledger.offset))
 
 
@@ -138,7 +136,7 @@ def request(store: Store, deviceid: str, now: int, *, knows_time: bool) -> Downl
 
 def note_request(store: Store, deviceid: str, downlink: Downlink, now: int) -> None:
     """What `request` gave was sent."""
-    ledger = store.radio.ledgers.get(deviceid) or Ledger()
+    ledger = store.radio.ledgers.edit(deviceid)
     if downlink.payload[0] == lht65.POLL and (gap := _next_gap(ledger)):
         ledger.asked = _span(gap, ledger, now)
         gap.tries += 1
@@ -146,7 +144,6 @@ def note_request(store: Store, deviceid: str, downlink: Downlink, now: int) -> N
         ledger.clock, ledger.offset, ledger.offset_found = None, 0, None
     ledger.requests = [*(time for time in ledger.requests if now - DAY < time <= now), now]
     ledger.may_ask = False
-    store.radio.ledgers.put(deviceid, ledger)
 
 
 def _next_gap(ledger: Ledger) -> Gap | None:

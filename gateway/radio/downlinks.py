@@ -12,7 +12,7 @@ _CONFIRMED_TRIES = 8
 
 
 def waiting(store: Store, deviceid: str) -> list[Downlink]:
-    return store.radio.downlinks.get(deviceid) or []
+    return store.radio.downlinks.of(deviceid)
 
 
 def add(store: Store, deviceid: str, downlink: Downlink) -> None:

@@ -74,11 +74,11 @@ class Network:
             self._suspect(deviceid, "wrong key", raw, message)
             return "forged"
         if radio.has_used(deviceid, request.nonce):
-            if abs(message.received - (radio.sessions.get(deviceid) or Sessions()).joined) < COPY_WINDOW:
+            if abs(message.received - (radio.sessions.of(deviceid)).joined) < COPY_WINDOW:
                 return "repeat"
             self._suspect(deviceid, "nonce reused", raw, message)
             return "replayed"
-        link = self._link(deviceid)
+        link = self._store.links.edit(deviceid)
         if request.nonce not in link.joins:
             link.joins = [*link.joins[1 - _KEEPS_JOINING :], request.nonce]
         _note(link, "keeps joining" if len(link.joins) == _KEEPS_JOINING else "joining", raw)
@@ -89,7 +89,7 @@ class Network:
     def _data(self, frame: DataFrame, raw: RawFrame, message: Message) -> Uplink | Dropped:
         boxes = dict(self._boxes_at(frame.address))
         for deviceid, device in boxes.items():
-            sessions = self._sessions(deviceid)
+            sessions = self._store.radio.sessions.of(deviceid)
             for session in self._valid(deviceid, sessions, ended_too=message.replayed):
                 if session.address == frame.address and (counter := _counter(frame, session, message)) is not None:
                     self._store.radio.sessions.put(deviceid, sessions)
@@ -120,16 +120,17 @@ class Network:
                 return "repeat"
         doubt = doubt or self._check_sense(call.device, session, payload, frame.port)
         if doubt and not message.replayed:
-            _note(self._link(call.deviceid), "wrong key" if doubt.reason == "wrong-key" else "counter restarted", raw)
+            trouble: Trouble = "wrong key" if doubt.reason == "wrong-key" else "counter restarted"
+            _note(self._store.links.edit(call.deviceid), trouble, raw)
         return Uplink(call.deviceid, frame.port, payload, counter, rssi=raw.rssi, snr=raw.snr, doubt=doubt)
 
     def _advance(self, deviceid: str, session: Session, counter: int, now: int) -> None:
         session.up, session.heard, session.answers = counter, now, 0
-        link = self._link(deviceid)
+        link = self._store.links.edit(deviceid)
         link.trouble, link.joins = None, []
         if session.stage == "offered":  # a join accept can be lost, so the old session held until now
             session.stage = "joined"
-            for other in self._sessions(deviceid).all:
+            for other in self._store.radio.sessions.of(deviceid).all:
                 if other is not session and other.stage != "abp":
                     other.stage = "ended"
 
@@ -137,7 +138,7 @@ class Network:
         """The MIC does not cover the AppSKey, so a mistyped one would turn every payload into random readings."""
         if session.stage != "abp" or session.sensible >= _PROVEN:
             return None
-        is_lht65 = codecs.decoder_for(device.columns.get("partnumber") or self._store.devices.default_partnumber)
+        is_lht65 = codecs.decoder_for(self._store.devices.partnumber(device))
         if not is_lht65 or not port or len(payload) <= 1:
             return None
         if (makes_sense := lht65.makes_sense(payload, port)) is not None:
@@ -145,9 +146,6 @@ class Network:
         if session.sensible >= (_SENSIBLE if makes_sense else 1):  # what tells nothing follows the last that did
             return None
         return Rejection("wrong-key", "the nwkskey fits, but the payloads make no sense; check the appskey")
-
-    def _sessions(self, deviceid: str) -> Sessions:
-        return self._store.radio.sessions.get(deviceid) or Sessions()
 
     def _valid(self, deviceid: str, sessions: Sessions, *, ended_too: bool = False) -> list[Session]:
         """Those that the device table's keys vouch for. A key sheet gives both kinds."""
@@ -164,14 +162,9 @@ class Network:
 
     def _suspect(self, deviceid: str, trouble: Trouble, raw: RawFrame, message: Message) -> None:
         """Anybody can send such a frame, so it says nothing about a box that is being heard."""
-        sessions = self._valid(deviceid, self._sessions(deviceid))
+        sessions = self._valid(deviceid, self._store.radio.sessions.of(deviceid))
         if not any(each.restart or (each.heard and message.received - each.heard < _RECENTLY) for each in sessions):
-            _note(self._link(deviceid), trouble, raw)
-
-    def _link(self, deviceid: str) -> Link:
-        link = self._store.links.get(deviceid) or Link()
-        self._store.links.put(deviceid, link)
-        return link
+            _note(self._store.links.edit(deviceid), trouble, raw)
 
     def _device(self, deviceid: str) -> Device | None:
         fittings = self._store.devices.fittings_of_box(deviceid)

@@ -15,9 +15,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.model import CLOCK, Fitting, Sample, Value
+from gateway.model import CLOCK, CLOCK_TOLERANCE, Fitting, Sample, Value
 from gateway.radio.backfill import USUAL_INTERVAL, knows_offset
-from gateway.recorder import CLOCK_TOLERANCE
 from gateway.store import Store
 from gateway.store.radio import Ledger
 from gateway.times import DAY, HOUR, MINUTE, SECOND, parse_iso
@@ -41,8 +40,7 @@ class _Known(Struct):
 def sift(store: Store, fittings: list[Fitting], records: list[Sample], sent: int) -> list[Sample]:
     """The records to store, flagged where their time is doubtful."""
     deviceid = fittings[0].deviceid
-    ledger = store.radio.ledgers.get(deviceid) or Ledger()
-    store.radio.ledgers.put(deviceid, ledger)
+    ledger = store.radio.ledgers.edit(deviceid)
     ledger.has_answered = True
     oldest = 0 if ledger.live is None else ledger.live - _OLDEST  # a saved uplink may be ingested years later
     dated = {each.time: each for each in records if each.time and oldest < each.time < sent + _FURTHEST_OFF}

@@ -7,7 +7,7 @@ from gateway.errors import Rejection, UserError
 from gateway.lorawan.adr import Tuning
 from gateway.model import Device
 from gateway.store import Store
-from gateway.store.radio import Session, Sessions
+from gateway.store.radio import Session
 from gateway.times import MINUTE, SECOND
 
 ALERT = HELD = "counter-restart"
@@ -49,7 +49,7 @@ def review(store: Store, device: Device, session: Session, counter: int, now: in
 
 def accept(store: Store, device: Device, now: int) -> None:
     """Goes on from the new counter, and releases the frames that were held for a replay."""
-    sessions = store.radio.sessions.get(device.deviceid) or Sessions()
+    sessions = store.radio.sessions.of(device.deviceid)
     restarted = [(each, each.restart) for each in sessions.all if each.restart]
     if not restarted:
         raise UserError(f"no restart of {device.name}'s frame counter is waiting to be accepted")

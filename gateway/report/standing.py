@@ -10,8 +10,7 @@ from msgspec import Struct
 
 from gateway.codecs import decoder_for
 from gateway.config import Config
-from gateway.model import CLOCK, SUSPECT, Device
-from gateway.recorder import CLOCK_TOLERANCE
+from gateway.model import CLOCK, CLOCK_TOLERANCE, OFFLINE, SUSPECT, Device
 from gateway.report import words
 from gateway.report.chart import Plot, gaps_between
 from gateway.report.subjects import Band, Subject, all_subjects, bands, blocks, longest_silence, watched_subjects
@@ -22,7 +21,6 @@ from gateway.store import Store
 from gateway.store.alerts import Alert
 from gateway.store.states import Link
 from gateway.times import DAY, MINUTE
-from gateway.watch import OFFLINE
 
 Tone = Literal["alarm", "warning", "fine", "plain", "off"]
 TONES: tuple[Tone, ...] = ("alarm", "warning", "fine", "plain", "off")  # the most pressing first
@@ -59,7 +57,7 @@ class Standings:
 
     def of(self, device: Device) -> Standing:
         store, plan, alerts = self._store, self._plans.of(device), self._alerts[device.id]
-        link, limits = store.links.get(device.deviceid) or Link(), plan.limits()
+        link, limits = store.links.of(device.deviceid), plan.limits()
         span = self._now - DAY, self._until
         subjects = watched_subjects(store, device, limits, *span)
         if not subjects or subjects[0].is_of_the_box:
@@ -72,7 +70,7 @@ class Standings:
     def battery(self, device: Device) -> tuple[Reading | None, bool]:
         """Its newest voltage, and whether that is low."""
         reading = next(map(self._newest, self._store.readings.series.matching(device, "battery")), None)
-        is_lht65 = decoder_for(device.columns.get("partnumber") or self._store.devices.default_partnumber)
+        is_lht65 = decoder_for(self._store.devices.partnumber(device))
         return reading, bool(reading and is_lht65 and reading[2] <= LOW_BATTERY_V)
 
     def sparkline(self, latest: Latest) -> Plot:

@@ -8,7 +8,7 @@ from statistics import median_low
 from msgspec import Struct
 
 from gateway.config import Config
-from gateway.model import Device, is_eui
+from gateway.model import BOX_SENSORS, Device, is_eui
 from gateway.ruling import limits_of
 from gateway.ruling.plans import Plan
 from gateway.store import Store
@@ -33,8 +33,7 @@ class Subject(Struct, frozen=True):
 
     @property
     def is_of_the_box(self) -> bool:
-        """It tells of the hardware, and not of what that watches."""
-        return self.sensor in ("battery", "battery_status", "rssi", "snr", "f_counter")
+        return self.sensor in BOX_SENSORS
 
     @property
     def is_temperature(self) -> bool:

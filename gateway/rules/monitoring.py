@@ -7,18 +7,17 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from gateway.model import SUSPECT, Measurement
+from gateway.model import CLOCK_TOLERANCE, SUSPECT, Measurement
 from gateway.rules.filters import Filter, LeakyBucket, Previous
 from gateway.rules.metrics import Metric, Period
 from gateway.rules.silence import DeviceTimeoutTrigger, Heard
 from gateway.rules.triggers import Excursion, ThresholdTimeoutTrigger
-from gateway.times import END_OF_TIME, MINUTE
+from gateway.times import END_OF_TIME
 
 UPLINKS = ""
 """The series that has a sample whenever the device reports anything."""
 _UPLINK = Measurement(UPLINKS, 1)
 _NEVER = -END_OF_TIME
-FAR_AHEAD = 5 * MINUTE
 
 Rule = Filter | Metric | ThresholdTimeoutTrigger | DeviceTimeoutTrigger
 
@@ -113,7 +112,7 @@ class DeviceMonitoringConfiguration:
                     continue
                 if time <= received:
                     last[series] = time
-                elif time <= received + FAR_AHEAD:  # a date further ahead must not make the next ones late
+                elif time <= received + CLOCK_TOLERANCE:  # a date further ahead must not make the next ones late
                     last[series] = received
                 samples.append(Derived(series, time, value, each.unit))
         self._pass(memory, samples, received, outputs)

@@ -1,10 +1,10 @@
 """Runs each device's rules on its new readings, inside their commit."""
 
 from gateway.config import Config
-from gateway.model import BACKFILL, SUSPECT, Device, Fitting, Measurement
+from gateway.model import BACKFILL, CLOCK_TOLERANCE, SUSPECT, Device, Fitting, Measurement, fitted_at
 from gateway.rules import Event
 from gateway.rules.metrics import Period
-from gateway.rules.monitoring import FAR_AHEAD, Output
+from gateway.rules.monitoring import Output
 from gateway.rules.triggers import Excursion
 from gateway.ruling import missing
 from gateway.ruling.history import Review
@@ -14,7 +14,6 @@ from gateway.store import Store, spans
 from gateway.store.alerts import Alert
 from gateway.store.limits import Limit
 from gateway.store.rule_states import RuleState
-from gateway.store.states import Link
 from gateway.times import END_OF_TIME
 
 
@@ -59,7 +58,7 @@ class Ruling:
         if time >= state.newest:
             reported = time if time < received else received
             missing.note_report(self._store, device, plan, state, reported, new)
-            if time <= received + FAR_AHEAD:
+            if time <= received + CLOCK_TOLERANCE:
                 state.newest = reported
         self._states.put(key, state)
 
@@ -71,7 +70,7 @@ class Ruling:
         self._rearm(device, plan, state)
         if outputs := plan.rules.tick(state.memory, until):
             self._carry_out(outputs, self._store.devices.fittings_of(device)[-1], plan, state, self._stamp())
-        link = self._store.links.get(device.deviceid) or Link()
+        link = self._store.links.of(device.deviceid)
         if link.heard and not link.skewed and state.newest < link.heard <= now:
             missing.note_report(self._store, device, plan, state, link.heard, [])
         if repr(state) != before:
@@ -158,9 +157,8 @@ class Ruling:
             if isinstance(each, Event):
                 (self._fire if each.fired else self._release)(each, fitting, plan, state)
                 continue
-            if (fitting.since or fitting.until) and not fitting.covers(each.time):
-                fittings = self._store.devices.fittings_of(fitting.device)
-                fitting = next((other for other in fittings if other.covers(each.time)), fitting)
+            if not fitting.covers(each.time):
+                fitting = fitted_at(self._store.devices.fittings_of(fitting.device), each.time) or fitting
             measurement = Measurement(each.series, each.value, each.unit)
             own_flags = self._stamp() if each.series in plan.periodic else flags
             self._store.readings.add(fitting, each.time, measurement, own_flags)

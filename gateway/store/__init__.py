@@ -38,7 +38,8 @@ class Store:
         self.database = db = Database(path, read_only=read_only)
         self.meta: States[Any] = States(db, "gateway_states", "meta", object)
         self.counts = States(db, "gateway_states", "counts", Counts)
-        self.inputs = States(db, "gateway_states", "input", Health)
+        self.health = States(db, "gateway_states", "health", Health)
+        """Of each part, by its heading in the config and its name."""
         self.links = States(db, "device_states", "link", Link)
         if self.meta.get("installation") is None:
             with self.transaction():

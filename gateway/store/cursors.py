@@ -2,18 +2,17 @@
 
 from msgspec import Struct
 
-from gateway.model import Health, Log
+from gateway.model import Log
 from gateway.store.database import Database
 from gateway.store.states import States
 
 
 class Cursor(Struct):
     positions: dict[Log, int]
-    health: Health | None = None
     left: int | None = None  # when its upstream was found missing from the config
 
 
-class Span(Struct, frozen=True):
+class Owed(Struct, frozen=True):
     """History that an upstream is still to get again."""
 
     start: int
@@ -24,7 +23,7 @@ class Span(Struct, frozen=True):
 class Cursors(States[Cursor]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "gateway_states", "cursor", Cursor)
-        self.resends = States(db, "gateway_states", "resend", Span)
+        self.resends = States(db, "gateway_states", "resend", Owed)
 
     def slowest(self, log: Log) -> int | None:
         return min((cursor.positions[log] for cursor in self.all().values()), default=None)

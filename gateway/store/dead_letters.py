@@ -90,6 +90,11 @@ class DeadLetters:
             yield page
             position = page[-1].id
 
+    def newest(self, limit: int) -> list[DeadLetter]:
+        """Without their messages."""
+        sql = "SELECT id, time, deviceid, name, reason, detail, input, '' FROM dead_letters ORDER BY id DESC LIMIT ?"
+        return [DeadLetter(*row) for row in self._db.execute(sql, [limit])]
+
     def item(self, letter: DeadLetter) -> Item:
         return {"id": letter.id, "site": self._site} | structs.asdict(letter) | {"time": utc_text(letter.time)}
 

@@ -89,6 +89,9 @@ class Devices:
             raise UserError(f"no device has the name or id {name_or_id!r}; `rimegate devices list` shows them")
         return device
 
+    def partnumber(self, box: Device | Fitting) -> str | None:
+        return box.columns.get("partnumber") or self.default_partnumber
+
     def fitting(self, id_: int) -> Fitting:
         return self._index.fittings[id_]
 

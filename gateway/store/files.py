@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from gateway import disk
 from gateway.errors import StorageError
 from gateway.store.locks import open_private
 from gateway.store.schema import VERSION, migrate
@@ -27,9 +28,9 @@ def replacing(path: Path) -> Iterator[Path]:
     os.close(open_private(draft, path.parent))
     try:
         yield draft
-        _sync(draft)
+        disk.sync(draft)
         draft.replace(path)
-        _sync(path.parent)
+        disk.sync(path.parent)
     finally:
         for suffix in ("", "-wal", "-shm", "-journal", "-lock", "-daemon"):
             beside(draft, suffix).unlink(missing_ok=True)
@@ -62,11 +63,3 @@ def recognise(connection: sqlite3.Connection, path: Path) -> None:
     [(applied,)] = connection.execute("SELECT count(*) FROM _sqlite_migrations")
     if max(version, applied) > VERSION:
         raise StorageError(f"{path} was written by a newer rimegate; upgrade this one, or restore an older backup")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

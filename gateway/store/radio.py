@@ -75,7 +75,7 @@ class Ledger(Struct, omit_defaults=True):
     requests: list[int] = []  # their times in the last day
 
 
-class Route(Struct):
+class ReturnPath(Struct):
     """The way to a box through a network server."""
 
     topic: str  # on which its uplinks arrive
@@ -87,7 +87,7 @@ class Radio:
         self._db = db
         self.sessions = States(db, "radio_secrets", "sessions", Sessions)
         self.downlinks = States(db, "device_states", "downlinks", list[Downlink])
-        self.routes = States(db, "device_states", "route", Route)
+        self.return_paths = States(db, "device_states", "return path", ReturnPath)
         self.ledgers = States(db, "device_states", "ledger", Ledger)
 
     def boxes_at(self, address: int) -> list[str]:

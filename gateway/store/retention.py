@@ -33,4 +33,4 @@ def drop_before(store: Store, cutoff: int) -> Iterator[None]:
 
 def _spared(store: Store, cutoff: int) -> int:
     """A resend reads history."""
-    return min([cutoff, *(span.start for span in store.cursors.resends.all().values())])
+    return min([cutoff, *(owed.start for owed in store.cursors.resends.all().values())])

@@ -77,7 +77,7 @@ class Series:
             "displayname": fitting.device.columns.get("displayname"),
             "address": fitting.device.columns.get("address"),
             "manufacturer": fitting.columns.get("manufacturer"),
-            "partnumber": fitting.columns.get("partnumber") or self._devices.default_partnumber,
+            "partnumber": self._devices.partnumber(fitting),
             "sensor": sensor,
             "value": None,
             "unit": unit,

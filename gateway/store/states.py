@@ -33,10 +33,10 @@ class Link(Struct, omit_defaults=True, gc=False):
 
 
 class States(Generic[T]):
-    """One kind of record, by key. A record that was changed is kept only if it is `put` again."""
+    """One kind of record, by key. A change is kept only if the record came from `edit`, or is `put` again."""
 
     def __init__(self, db: Database, table: Table, kind: str, shape: type[T]) -> None:
-        self._db, self._table, self._kind = db, table, kind
+        self._db, self._table, self._kind, self._shape = db, table, kind, shape
         self._decode = msgspec.msgpack.Decoder(shape).decode
         self._cache: dict[str, T | None] = {}
         self._changed: dict[str, T] = {}
@@ -48,6 +48,15 @@ class States(Generic[T]):
             value = self._db.value(f"SELECT value FROM {self._table} WHERE key = ? AND kind = ?", key, self._kind)
             self._cache[key] = None if value is None else self._decode(value)
         return self._cache[key]
+
+    def of(self, key: str) -> T:
+        """A blank one if there is none."""
+        return self.get(key) or self._shape()
+
+    def edit(self, key: str) -> T:
+        """`of`, for a record that is about to be changed in place."""
+        record = self._cache[key] = self._changed[key] = self._cache.get(key) or self.of(key)
+        return record
 
     def all(self) -> dict[str, T]:
         rows = self._db.execute(f"SELECT key, value FROM {self._table} WHERE kind = ?", [self._kind])
@@ -75,5 +84,5 @@ class States(Generic[T]):
 
 
 def add_counts(counts: States[Counts], key: str, more: Mapping[str, int]) -> None:
-    known = counts.get(key) or {}
-    counts.put(key, known | {what: known.get(what, 0) + count for what, count in more.items()})
+    known = counts.edit(key)
+    known |= {what: known.get(what, 0) + count for what, count in more.items()}

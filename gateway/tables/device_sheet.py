@@ -18,7 +18,6 @@ from gateway.tables.device_columns import (
     require_eui,
 )
 
-MAX_BYTES = 32 * 1024 * 1024
 _EUI = re.compile(r"([0-9a-f]{2}[ :-]?){8}", re.IGNORECASE)
 _KEY = re.compile(r"[0-9a-f]{32}|([0-9a-f]{2}[ :-]){15}[0-9a-f]{2}", re.IGNORECASE)
 _HEADER_WITHIN, _MOST_COLUMNS = 50, 500
@@ -33,8 +32,6 @@ class Row(Struct, frozen=True):
 def read(content: bytes, file: str, fixed: Mapping[str, str] = {}, partnumber: str | None = None) -> list[Row]:
     """`fixed` cells go into every row. `partnumber` is the model of rows that name none."""
     try:
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"a device table may have {MAX_BYTES >> 20} MiB")
         sheet = _Sheet(*_find_header(content), fixed, partnumber)
     except ValueError as error:
         raise UserError(f"{file}: {error}") from None

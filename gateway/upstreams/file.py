@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import orjson
 
+from gateway import disk
 from gateway.clock import Clock
 from gateway.config.upstreams import FileUpstream
 from gateway.delivery import TryAgain, Upstream
@@ -65,11 +66,7 @@ def _append(path: Path, lines: bytearray) -> None:
         file.flush()
         os.fsync(file.fileno())
     if is_new:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        disk.sync(path.parent)
 
 
 def _mend_last_line(file: BinaryIO) -> None:

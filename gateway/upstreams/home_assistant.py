@@ -15,13 +15,12 @@ import orjson
 
 from gateway.config.mqtt import MqttUpstream
 from gateway.errors import StorageError
-from gateway.model import Device, Item
-from gateway.recorder import CLOCK_TOLERANCE
+from gateway.model import BOX_SENSORS, CLOCK_TOLERANCE, OFFLINE, Device, Item
 from gateway.runtime import Runtime
 from gateway.store.alerts import Alert
 from gateway.store.history import Sensor
 from gateway.times import DAY, END_OF_TIME
-from gateway.watch import OFFLINE, offline_trigger
+from gateway.watch import offline_trigger
 
 Messages = Iterator[tuple[str, bytes]]
 
@@ -35,7 +34,6 @@ _DEVICE_CLASSES = {
     "dBm": "signal_strength",
     "dB": "signal_strength",
 }
-_DIAGNOSTIC = ("battery", "battery_status", "rssi", "snr", "f_counter")
 
 
 def slug(text: str) -> str:
@@ -104,7 +102,7 @@ class HomeAssistant:
             "identifiers": [f"{self._node}_{owner}"],
             "name": device.columns.get("displayname", device.name),
             "manufacturer": device.columns.get("manufacturer"),
-            "model": device.columns.get("partnumber"),
+            "model": self._store.devices.partnumber(device),
             "serial_number": device.deviceid,
             "suggested_area": device.columns.get("address"),
             "via_device": self._node,
@@ -130,7 +128,7 @@ class HomeAssistant:
             "unit_of_measurement": None if sensor.is_text else unit,
             "device_class": "humidity" if is_humidity else _DEVICE_CLASSES.get(unit or ""),
             "state_class": None if sensor.is_text else "total_increasing" if sensor.name == "count" else "measurement",
-            "entity_category": "diagnostic" if sensor.name in _DIAGNOSTIC else None,
+            "entity_category": "diagnostic" if sensor.name in BOX_SENSORS else None,
         }
         component = "sensor"
         if sensor.name in ("contact", "motion"):

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from gateway.clock import Clock
 from gateway.config import Config
-from gateway.model import Device, Health
+from gateway.model import OFFLINE, Device, Health
 from gateway.rules import DeviceTimeoutTrigger, Pauses
 from gateway.store import Store, spans
 from gateway.store.states import Link
@@ -17,7 +17,7 @@ from gateway.times import MINUTE, duration_text, local_text, parse_limit
 from gateway.watch import steps
 from gateway.watch.outages import Outages
 
-OFFLINE, MONITORING_GAP = "offline", "monitoring-gap"
+MONITORING_GAP = "monitoring-gap"
 _ANY_INPUT = ""  # stands in for a device that no configured input has heard
 _LONGEST_HEARTBEAT = 5 * MINUTE  # how much listening a power cut can make the watch forget
 _USUAL_LIMIT = 65 * MINUTE
@@ -148,7 +148,7 @@ class Watch:
 
     def _check(self, device: Device, inputs: Mapping[str, Health], now: int) -> int:
         """Opens the device's alert if it is overdue. Returns how long it can be left alone."""
-        trigger, link = self._triggers[device.id], self._store.links.get(device.deviceid) or Link()
+        trigger, link = self._triggers[device.id], self._store.links.of(device.deviceid)
         self._bring_into_the_past(device, link, now)
         pauses = self._pauses.get(link.input if link.input and link.input in inputs else _ANY_INPUT)
         silent_since = max(link.heard or 0, device.watched_since)

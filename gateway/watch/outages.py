@@ -2,19 +2,10 @@
 
 from collections.abc import Mapping
 
-import msgspec
-
 from gateway.clock import Clock
 from gateway.config.rules import Severity
 from gateway.model import Health
 from gateway.store import Store
-
-_RECORDED = ("notify", "heartbeat")  # for `status`; inputs and upstreams have records of their own
-
-
-def last_known(store: Store, heading: str, name: str) -> Health | None:
-    health = (store.meta.get(f"{heading} health") or {}).get(name)
-    return msgspec.convert(health, Health) if health else None
 
 
 class Outages:
@@ -26,7 +17,6 @@ class Outages:
         self._store, self._clock, self._heading, self._rule = store, clock, heading, f"{heading}-down"
         self._consequence, self._severity = consequence, severity
         self._names: set[str] | None = None
-        self._recorded: Mapping[str, Health] = {}
         self._down_since: dict[str, int] = {}
         self._raised: set[str] = set()  # so that one closed by hand stays closed until its part has been up
 
@@ -38,10 +28,6 @@ class Outages:
                     if stray.rule == self._rule and stray.subject not in parts:
                         alerts.close(stray, now, f"the {self._heading} left the config")
             self._names = set(parts)
-        if self._heading in _RECORDED and parts != self._recorded:
-            with self._store.transaction():
-                self._store.meta.put(f"{self._heading} health", dict(parts))
-            self._recorded = dict(parts)
         self._down_since = {name: self._down_since.get(name, monotonic) for name in parts if not parts[name].up}
         self._raised &= self._down_since.keys()
         for name, health in parts.items():

@@ -2,12 +2,11 @@
 
 from starlette.responses import Response
 
-from gateway.model import Device
+from gateway.model import OFFLINE, Device
 from gateway.report.audit import in_order
 from gateway.store import Store
 from gateway.store.states import Link
 from gateway.times import MINUTE
-from gateway.watch import OFFLINE
 from gateway.web.pages.frame import matches, page
 from gateway.web.pages.listing import PAGE_SIZE, Listing
 from gateway.web.route import Call

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from gateway import status
-from gateway.store import Store, letter_digest
+from gateway.store import Store
 from gateway.web.pages.frame import page
 from gateway.web.route import Call, Refusal
 
@@ -17,7 +17,7 @@ async def show(call: Call) -> Response:
 
     def read(store: Store) -> Response:
         facts = status.of_gateway(store, runtime.config)
-        letters = letter_digest.newest(store.database, _LETTERS_SHOWN)
+        letters = store.dead_letters.newest(_LETTERS_SHOWN)
         return page(call, "machine", facts=facts, letters=letters, is_clock_trusted=runtime.clock.trusted())
 
     return await call.read(read)
