@@ -70,7 +70,7 @@ def prepare(folder: Path, devices: int, days: int) -> None:
             device.watched_since = heard
             store.devices.save(device)
             store.links.put(device.deviceid, Link(heard=heard, rssi=-90))
-            ids = store.readings.series.ids(store.devices.fittings_of(device)[0], "probe_temperature", None)
+            ids = store.series.ids[store.devices.fittings_of(device)[0].id, "probe_temperature", None]
             store.database.execute(FILL, (heard - days * DAY, heard, *ids, (-20, 4)[number % 2]))
             for opened in range(heard - days * DAY, heard, 7 * DAY):
                 store.alerts.open("offline", device, opened, "silent", closed=opened + STEP)

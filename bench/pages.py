@@ -65,7 +65,7 @@ def prepare(folder: Path, devices: int, days: int) -> None:
                 device = store.devices.add(f"unit{number}", f"{number:016X}", now)
                 store.links.put(device.deviceid, Link(heard=now, rssi=-90))
                 for sensor in ("probe_temperature", "battery", "temperature", "humidity", "rssi", "snr"):
-                    series, channel = store.readings.series.ids(store.devices.fittings_of(device)[0], sensor, None)
+                    series, channel = store.series.ids[store.devices.fittings_of(device)[0].id, sensor, None]
                     length, level = (days * DAY, -20) if sensor == "probe_temperature" else (DAY, 3)
                     store.database.execute(FILL, (now - length, now, series, channel, level))
                 for opened in range(now - days * DAY, now - DAY, 7 * DAY):
@@ -113,7 +113,7 @@ class Site:
     def seconds(self, path: str) -> tuple[float, float]:
         """On the wall, and of the daemon's processor time."""
         with (store := self._store).transaction():
-            store.readings.add(store.devices.fitting(1), Clock().now(), Measurement("probe_temperature", -20))
+            store.readings.add(store.devices.fitting(1), Clock().now(), [Measurement("probe_temperature", -20)])
         spent, began = processor_s(self.pid), time.perf_counter()
         with closing(self._connection):  # it would time out while the other sites have their turns
             self._connection.request("GET", path, headers=self._headers)

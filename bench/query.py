@@ -52,7 +52,7 @@ def prepare(folder: Path, devices: int) -> None:
             with store.transaction():
                 device = store.devices.add(f"unit{number}", f"{number:016X}", 0)
                 for sensor in SENSORS:
-                    series, channel = store.readings.series.ids(store.devices.fittings_of(device)[0], sensor, None)
+                    series, channel = store.series.ids[store.devices.fittings_of(device)[0].id, sensor, None]
                     store.database.execute(
                         f"""WITH RECURSIVE t (time) AS (SELECT ?1 UNION ALL SELECT time + {STEP} FROM t WHERE time < ?2)
                             INSERT INTO history SELECT ?3, time, random() % 300 / 100.0 - 18, 0, ?4 FROM t""",
@@ -74,7 +74,7 @@ class Site:
                 self._time += 1000
                 fitting = self.store.devices.fittings_of(self.store.devices.by_id(1 + number % 40))[0]
                 for sensor in SENSORS:
-                    self.store.readings.add(fitting, self._time, Measurement(sensor, -18.25))
+                    self.store.readings.add(fitting, self._time, [Measurement(sensor, -18.25)])
 
     def ask(self, path: str, *stages: dict[str, Any]) -> bytes:
         body = json.dumps({"stages": stages}) if stages else None
@@ -134,10 +134,10 @@ def timed(site: Site, work: Callable[[], object]) -> float:
 
 def contenders(site: Site, exits: ExitStack) -> list[Callable[[], object]]:
     """The bare SQL and the request, which must agree."""
-    tail = len(site.store.readings.unfolded())
+    tail = len(site.store.tail.rows)
     site.add_uplinks((FOLD_AT - tail) // len(SENSORS) + 1)  # folds
     site.add_uplinks((FOLD_AT - 2000) // len(SENSORS))
-    [series] = site.store.readings.series.matching(site.store.devices.find("unit7"), "temperature")
+    [series] = site.store.series.matching(site.store.devices.find("unit7"), "temperature")
     database = exits.enter_context(closing(sqlite3.connect(f"file:{site.folder}/rimegate.db?mode=ro", uri=True)))
 
     def bare() -> list[Any]:

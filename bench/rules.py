@@ -19,8 +19,8 @@ from firmware_sim.formats import wrap
 from gateway import config, site
 from gateway.clock import Clock
 from gateway.model import Health, Message
-from gateway.rule_trial import try_rules
 from gateway.ruling.timers import Timers
+from gateway.ruling.trial import try_rules
 from gateway.runtime import Runtime
 from gateway.watch import Watch
 from tests.harness import Mosquitto, Site, mqtt_input, mqtt_upstream, wait_for

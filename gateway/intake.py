@@ -11,21 +11,20 @@ from gateway import codecs, envelopes, repeats, vendor_codecs
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.errors import Rejection
-from gateway.model import CLOCK, CLOCK_TOLERANCE, Decoded, Fitting, Measurement, Message, RawFrame, Uplink, fitted_at
+from gateway.hearing import hear, time_heard, time_of
+from gateway.model import CLOCK, Decoded, Fitting, Measurement, Message, RawFrame, Uplink, fitted_at
 from gateway.radio import backfill, records, restarts
 from gateway.recorder import Recorder, is_row, misplaced
 from gateway.store import Store
 from gateway.store.dead_letters import DeadLetter
 from gateway.store.states import Link, add_counts
-from gateway.times import SECOND
-from gateway.watch import hear, steps
+from gateway.watch import steps
 
 if TYPE_CHECKING:
     from gateway.radio.network import Network
 
 Outcome = Literal["stored", "repeat", "ignored", "unknown", "rejected", "unreadable", "foreign", "forged", "replayed"]
 
-_LEAST_PACE = 10 * SECOND
 # A replay cannot mend these.
 _FINAL_REASONS = (
     "conflict",
@@ -112,11 +111,12 @@ class Intake:
                 self._store.unknown.count(uplink, message)
             return "unknown"
         link = self._store.links.edit(uplink.deviceid)
-        time = _time_of(uplink, message, link)
-        if repeats.is_among(link.recent, uplink, time):
+        time = time_of(uplink, message, link)
+        if (recent := repeats.with_uplink(link.recent, uplink, time)) is None:
             return "repeat"
         fitting = fitted_at(fittings, time) or fittings[-1]
-        received = min(message.received, self._clock.now()) if message.replayed else message.received
+        now = self._clock.now() if message.replayed else message.received
+        received = min(message.received, now)
         try:
             _check(uplink, message, fitting)
             partnumber = self._store.devices.partnumber(fitting)
@@ -129,14 +129,11 @@ class Intake:
         except Rejection as rejection:
             rejection.deviceid, rejection.name, rejection.time = uplink.deviceid, fitting.device.name, time
             raise
-        link.recent = repeats.remember(link.recent, uplink, time)
-        if outcome != "repeat" and not ((message.retained or message.replayed) and time > received + CLOCK_TOLERANCE):
-            heard = min(time, received)
-            if abs(time - received) > CLOCK_TOLERANCE:
-                heard = _heard_despite_skew(link, message, time, received)
-            elif link.skewed:
-                link.skewed = None
-            self._note_heard(uplink, decoded, message, heard, link, fitting)
+        link.recent = recent
+        if outcome != "repeat" and (heard := time_heard(message, link, time, received)) is not None:
+            is_latest = hear(self._store, self._config, fitting, link, message.input, heard, now)
+            if is_latest:
+                _note_link(link, uplink, decoded, message)
         return outcome
 
     def _decode(self, uplink: Uplink, partnumber: str | None) -> Decoded:
@@ -184,45 +181,12 @@ class Intake:
         known = (("rssi", uplink.rssi, "dBm"), ("snr", uplink.snr, "dB"), ("f_counter", uplink.counter, None))
         return [Measurement(name, value, unit) for name, value, unit in known if name in wanted and value is not None]
 
-    def _note_heard(
-        self, uplink: Uplink, decoded: Decoded, message: Message, heard: int, link: Link, fitting: Fitting
-    ) -> None:
-        now = self._clock.now() if message.replayed else message.received
-        if link.heard is None or heard >= link.heard or link.heard > now:
-            link.heard, link.input = heard, message.input
-            link.rssi, link.snr, link.counter = uplink.rssi, uplink.snr, uplink.counter
-            link.status.update(decoded.status)
-            link.trouble = link.trouble if message.replayed else None
-            if fitting.until is None:
-                hear(self._store, self._config, fitting.device, heard, now)
-
     def _count(self, outcomes: Counter[tuple[str, Outcome]]) -> Counter[Outcome]:
         totals = Counter[Outcome]()
         for (input_, outcome), count in outcomes.items():
             add_counts(self._store.counts, input_, {outcome: count})
             totals[outcome] += count
         return totals
-
-
-def _time_of(uplink: Uplink, message: Message, link: Link) -> int:
-    """The uplink's own time, else its arrival, kept apart from the last by a millisecond."""
-    if uplink.time is not None:
-        return uplink.time
-    if message.replayed:
-        return message.received
-    crowded = 0 <= link.stamped - message.received < repeats.WINDOW  # more is a clock that stepped back
-    link.stamped = link.stamped + 1 if crowded else message.received
-    return link.stamped
-
-
-def _heard_despite_skew(link: Link, message: Message, time: int, received: int) -> int:
-    """Old uplinks that come as far apart as they are dated are no backlog: they are live, and our clock is fast."""
-    if message.retained or message.replayed:
-        return min(time, received)
-    (last_time, last_received), link.skewed = link.skewed or (time, received), (time, received)
-    apart = time - last_time
-    is_live = apart >= _LEAST_PACE and abs(received - last_received - apart) < apart / 4
-    return received if is_live else min(time, received)
 
 
 def _check(uplink: Uplink, message: Message, fitting: Fitting) -> None:
@@ -232,3 +196,10 @@ def _check(uplink: Uplink, message: Message, fitting: Fitting) -> None:
         raise misplaced(fitting, 0)
     if message.retained and uplink.time is None:
         raise Rejection("undated", "the broker kept this message for an unknown time, and it has none of its own")
+
+
+def _note_link(link: Link, uplink: Uplink, decoded: Decoded, message: Message) -> None:
+    link.rssi, link.snr, link.counter = uplink.rssi, uplink.snr, uplink.counter
+    link.status |= decoded.status
+    if not message.replayed:
+        link.trouble = None

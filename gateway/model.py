@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from gateway.errors import Rejection
 from gateway.times import MINUTE
@@ -123,7 +123,7 @@ class Uplink(Struct, frozen=True, gc=False):
     time: int | None = None
     rssi: float | None = None
     snr: float | None = None
-    carried: Any = None  # values that the sender decoded, unread until they are needed
+    carried: Raw | None = None  # the JSON of values that the sender decoded, unread until they are needed
     doubt: Rejection | None = None  # why it must wait as a dead letter, though it is authentic
 
 

@@ -46,12 +46,11 @@ class Recorder:
         """Inside a transaction. Returns what was new, and the first clash with a stored value."""
         if time > received + CLOCK_TOLERANCE:
             flags |= self._flag_for_the_future()
-        add, new, conflict = self._store.readings.add, [], None
-        for measurement in measurements:
-            if (first := add(fitting, time, measurement, flags)) is None:
-                new.append(measurement)
-            elif first != measurement.value and not conflict:
-                conflict = _conflict(measurement.sensor, time, first, measurement.value)
+        new, conflict = measurements, None
+        if found := self._store.readings.add(fitting, time, measurements, flags):
+            new = [each for at, each in enumerate(measurements) if at not in found]
+            differing = ((measurements[at], first) for at, first in found.items() if first != measurements[at].value)
+            conflict = next((_conflict(each.sensor, time, first, each.value) for each, first in differing), None)
         if new:
             self.ruling.feed(fitting, time, new, flags, received)
         return new, conflict

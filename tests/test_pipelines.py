@@ -173,7 +173,7 @@ def test_aggregates_agree_with_the_statistics_module(server, centre, spread):
         new = {chance.randrange(-40 * HOUR, 40 * HOUR): chance.gauss(centre, spread) for _ in range(amount + 50)}
         server.record(name, numbers(*new.items()))
         values = new | values
-    assert 0 < len(server.site.store.readings.unfolded()) < 1000
+    assert 0 < len(server.site.store.tail.rows) < 1000
     start, end, width = -30 * HOUR + 7, 35 * HOUR + 11, HOUR + 13
     split = (end - start) // 37
     cuts = [

@@ -74,7 +74,9 @@ def put(site, rows, sensor="probe_temperature", unit="°C"):
     store = site.store
     with store.transaction():
         for time, value, flags in rows:
-            store.readings.add(store.devices.fittings_of_box(FRIDGE)[0], time, Measurement(sensor, value, unit), flags)
+            store.readings.add(
+                store.devices.fittings_of_box(FRIDGE)[0], time, [Measurement(sensor, value, unit)], flags
+            )
 
 
 @pytest.mark.parametrize(

@@ -216,7 +216,7 @@ def test_restarts_at_any_points_change_no_alert(tmp_path_factory, steps):
                     ruled.restart()
                 ruled.report(value, start=(minute := minute + wait))
                 ruled.until(minute + 0.5)
-            return ruled.store.alerts.items(closed_too=True), sorted(map(str, ruled.store.readings.between()))
+            return ruled.store.alerts.items(closed_too=True), sorted(map(str, ruled.store.history.readings()))
 
     assert outcome(with_restarts=True) == outcome(with_restarts=False)
 

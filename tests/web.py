@@ -69,7 +69,7 @@ class Server:
             fitting = store.devices.fittings_of(device)[-1]
             for time, values in rows:
                 for sensor, value in values.items():
-                    store.readings.add(fitting, time, Measurement(sensor, value, (units or {}).get(sensor)))
+                    store.readings.add(fitting, time, [Measurement(sensor, value, (units or {}).get(sensor))])
 
 
 @contextmanager

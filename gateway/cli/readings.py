@@ -115,7 +115,7 @@ def export(
     import orjson
 
     span = session.time(start, "--from"), session.time(end, "--to")
-    readings = session.store.readings.between(*span, session.device(device), sensor)
+    readings = session.store.history.readings(*span, session.device(device), sensor)
     if format_ == "jsonl":
         sys.stdout.buffer.writelines(orjson.dumps(each, option=orjson.OPT_APPEND_NEWLINE) for each in readings)
     else:

@@ -19,7 +19,7 @@ def rules() -> None:
 @pass_session
 def try_(session: Session, start: str | None, end: str | None, device: str | None, as_json: bool) -> None:
     """Show what the configured triggers would have raised. It changes nothing."""
-    from gateway.rule_trial import try_rules
+    from gateway.ruling.trial import try_rules
 
     config = session.config
     span = session.time(start, "--from"), session.time(end, "--to")

@@ -25,7 +25,7 @@ def resend(session: Session, name: str, start: str, end: str | None) -> None:
         raise UserError(f"no upstream is called {name!r}; the config has: {', '.join(upstreams) or 'none'}")
     since, until = session.time(start, "--from") or 0, session.time(end, "--to")
     until = END_OF_TIME if until is None else until
-    if next(session.store.readings.between(since, until), None) is None:
+    if next(session.store.history.readings(since, until), None) is None:
         raise UserError("no reading is stored in that span")
     request(session.store, name, since, until)
     is_running = session.store.database.daemon_lock.is_claimed()

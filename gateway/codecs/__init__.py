@@ -23,7 +23,7 @@ def decode(uplink: Uplink, partnumber: str | None) -> Decoded:
     decoder = decoder_for(partnumber)
     if decoder and uplink.payload and uplink.port:
         return decoder(uplink.payload, uplink.port)
-    if measurements := carried.measurements(uplink.carried):
+    if uplink.carried and (measurements := carried.from_json(bytes(uplink.carried))):
         return Decoded([Sample(measurements)])
     if not uplink.payload or uplink.port == 0:  # MAC commands only
         return Decoded([])

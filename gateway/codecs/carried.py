@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice
 
+import orjson
+
 from gateway.errors import Rejection
 from gateway.model import Measurement
 
@@ -13,6 +15,13 @@ MAX_VALUES, MAX_DEPTH, MAX_NAME = 500, 8, 200
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?")  # vendors' decoders often give text
 _ESCAPE = re.compile(r"\\u([0-9a-cA-CeEfF][0-9a-fA-F]{3})")  # the campus feed escapes units twice
 _NO_PROBE = 327.67
+
+
+def from_json(text: bytes) -> list[Measurement]:
+    try:
+        return measurements(orjson.loads(text))
+    except orjson.JSONDecodeError as error:
+        raise Rejection("malformed", f"the decoded values are not valid JSON: {error}") from None
 
 
 def measurements(carried: object) -> list[Measurement]:

@@ -14,6 +14,7 @@ from gateway.config import Config
 from gateway.config.csv import CsvInput
 from gateway.csv_import.files import Step
 from gateway.errors import Rejection
+from gateway.hearing import hear
 from gateway.model import Fitting, fitted_at, normal_id
 from gateway.recorder import HeldRow, Recorder, misplaced
 from gateway.store import Store
@@ -21,7 +22,6 @@ from gateway.store.states import add_counts
 from gateway.tables.device_columns import clean
 from gateway.tables.logger.rows import Block
 from gateway.tables.logger.table import Table
-from gateway.watch import hear
 
 _MOST_DEVICES = 10_000  # a wrong device_field must not fill the table
 _LONGEST_NAME = 100
@@ -91,12 +91,8 @@ class Importer:
 
     def _note_heard(self, fitting: Fitting) -> None:
         """When the file was written, and not when its row says: many loggers' clocks are hours out."""
-        heard, link = min(self._step.written, self._now), self._store.links.of(fitting.deviceid)
-        if link.heard is None or not heard < link.heard <= self._now:
-            link.heard, link.input = heard, self._name
-            self._store.links.put(fitting.deviceid, link)
-            if fitting.until is None:
-                hear(self._store, self._config, fitting.device, heard, self._now)
+        heard, link = min(self._step.written, self._now), self._store.links.edit(fitting.deviceid)
+        hear(self._store, self._config, fitting, link, self._name, heard, self._now)
 
     def _hold(self, block: Block, table: Table, device: str, fitting: Fitting | None) -> None:
         for at, (record, time) in enumerate(zip(table.records, table.times, strict=True)):

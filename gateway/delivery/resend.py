@@ -28,7 +28,7 @@ class Resend:
         owed = self._store.cursors.resends.get(self._upstream)
         if owed != self._owed:
             self._owed = owed
-            self._readings = self._store.readings.between(owed.start, owed.end) if owed else iter(())
+            self._readings = self._store.history.readings(owed.start, owed.end) if owed else iter(())
         items = list(islice(self._readings, size))
         rest = Owed(parse_iso(items[-1]["time"]), owed.end, owed.asked) if owed and items else None
         if owed and not items:

@@ -1,34 +1,37 @@
 """Checks on the fields of an uplink. Each raises ValueError with words fit for a dead letter."""
 
 import binascii
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from gateway.model import normal_id
 from gateway.times import END_OF_TIME, parse_iso
 
+_normal_id = lru_cache(maxsize=16_384)(normal_id)  # some servers write them in lower case, which is slow to mend
+
 
 def deviceid(value: object) -> str:
     if not isinstance(value, str) or not 0 < len(value.strip()) <= 64 or not value.isprintable():
         raise ValueError("the device id is not text of 1 to 64 characters")
-    return normal_id(value)
+    return _normal_id(value)
 
 
-def whole(value: Any, name: str, limit: int) -> int | None:
-    if value is None or value == "":
-        return None
-    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
-        value = int(value)
-    if not isinstance(value, int | float) or value % 1 or not 0 <= value < limit:
+def _whole(name: str, limit: int) -> Callable[[Any], int | None]:
+    def check(value: Any) -> int | None:
+        if type(value) is int and 0 <= value < limit:
+            return value
+        if value is None or value == "":
+            return None
+        is_digits = isinstance(value, str) and value.isdecimal() and len(value) < 20
+        if is_digits or (isinstance(value, float) and value.is_integer()):
+            return check(int(value))
         raise ValueError(f"the {name} is not a whole number below {limit}")
-    return int(value)
+
+    return check
 
 
-def port(value: object) -> int | None:
-    return whole(value, "port", 2**8)
-
-
-def counter(value: object) -> int | None:
-    return whole(value, "frame counter", 2**32)
+port, counter = _whole("port", 2**8), _whole("frame counter", 2**32)
 
 
 def decibels(value: Any) -> float | None:
@@ -45,7 +48,7 @@ def time(value: Any) -> int | None:
     if value is None or value == "":
         return None
     try:
-        is_text = isinstance(value, str) and not value.replace(".", "", 1).isdecimal()
+        is_text = isinstance(value, str) and (":" in value or not value.replace(".", "", 1).isdecimal())
         millis = parse_iso(value) if is_text else _millis(float(value))
     except (TypeError, ValueError, OverflowError):
         millis = -1

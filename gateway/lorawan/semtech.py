@@ -1,12 +1,12 @@
 """The Semtech packet forwarder's datagrams, in versions 1 and 2. What cannot be read raises ValueError."""
 
-import binascii
 import re
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from gateway.envelopes.fields import decibels, from_base64
 from gateway.lorawan.regions import Rate, Window
 
 PUSH_DATA, PUSH_ACK, PULL_DATA, PULL_RESP, PULL_ACK, TX_ACK = range(6)
@@ -103,20 +103,16 @@ def _body(datagram: Datagram) -> _Body:
 def _packet(text: msgspec.Raw) -> Packet | None:
     try:
         rxpk = msgspec.json.decode(text, type=_Rxpk)
-        phy = binascii.a2b_base64(rxpk.data + "=" * (-len(rxpk.data) % 4), strict_mode=True)
+        phy = from_base64(rxpk.data) or b""
         frequency = round(rxpk.freq * 10_000) * 100
     except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
         return None
     best = max(rxpk.rsig or [_Antenna(rxpk.rssi, rxpk.lsnr)], key=lambda each: strength(each.rssic, each.lsnr))
     lora = _RATE.fullmatch(str(rxpk.datr))
     rate = Rate(int(lora[1]), int(lora[2])) if lora else None
-    return Packet(phy, rxpk.stat == 1, rxpk.tmst, frequency, rate, _decibels(best.rssic), _decibels(best.lsnr))
+    return Packet(phy, rxpk.stat == 1, rxpk.tmst, frequency, rate, decibels(best.rssic), decibels(best.lsnr))
 
 
 def strength(rssi: float | None, snr: float | None) -> tuple[float, float]:
     """Orders the copies of one frame."""
     return -1000 if snr is None else snr, -1000 if rssi is None else rssi
-
-
-def _decibels(value: float | None) -> float | None:
-    return value if value is not None and -1000 < value < 1000 else None

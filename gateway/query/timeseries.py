@@ -45,7 +45,7 @@ def run(
     start, end, sensor = start_s * SECOND, end_s * SECOND, match["sensor"].strip()
     stored = Stored.of(asker.store, _device(asker, source, match["keys"].strip()), start, end).sensor(sensor)
     if not stored:
-        if any(asker.store.readings.series.matching(device, sensor) for device in devices_in(asker, source)):
+        if any(asker.store.series.matching(device, sensor) for device in devices_in(asker, source)):
             return [b"[]"]  # one device without a probe does not spoil a query of them all
         raise QueryError("query", f"no device of {source!r} has a sensor {sensor!r}", 404)
     if stored.with_units()[0].type != "Number":

@@ -15,11 +15,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.model import CLOCK, CLOCK_TOLERANCE, Fitting, Sample, Value
+from gateway.model import BACKFILL, CLOCK, CLOCK_TOLERANCE, Fitting, Sample, Value
 from gateway.radio.backfill import USUAL_INTERVAL, knows_offset
 from gateway.store import Store
 from gateway.store.radio import Ledger
-from gateway.times import DAY, HOUR, MINUTE, SECOND, parse_iso
+from gateway.times import DAY, HOUR, MINUTE, SECOND
 
 _FURTHEST_OFF = HOUR
 _WORTH_SETTING = 2 * MINUTE
@@ -75,13 +75,14 @@ def _known_around(store: Store, fittings: list[Fitting], times: list[int]) -> _K
     known = _Known(defaultdict(dict), set())
     for device in {fitting.device.id: fitting.device for fitting in fittings}.values():
         for start, end in spans:
-            for reading in store.readings.between(start, end, device):
-                if reading["deviceid"] != fittings[0].deviceid:
+            rows = store.history.rows(store.series.matching(device), start, end)
+            for time, deviceid, each in store.series.measurements(rows):
+                if deviceid != fittings[0].deviceid:
                     continue
-                if reading["sensor"] == "temperature":
-                    known.temperatures.add(reading["value"])
-                if "backfill" not in reading.get("flags", ()):
-                    known.live[parse_iso(reading["time"])][reading["sensor"]] = reading["value"]
+                if each.sensor == "temperature":
+                    known.temperatures.add(each.value)
+                if not each.flags & BACKFILL:
+                    known.live[time][each.sensor] = each.value
     return known
 
 

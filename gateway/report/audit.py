@@ -55,7 +55,7 @@ class Report:
         """One that is removed or out of service is left out, unless it has readings in the period."""
 
         def has_readings(device: Device) -> bool:
-            return bool(store.history.page(store.readings.series.matching(device), self.start, self.end, 1))
+            return bool(store.history.page(store.series.matching(device), self.start, self.end, 1))
 
         return sorted(
             (each for each in candidates if (each.active and not each.removed) or has_readings(each)), key=in_order

@@ -69,7 +69,7 @@ class Standings:
 
     def battery(self, device: Device) -> tuple[Reading | None, bool]:
         """Its newest voltage, and whether that is low."""
-        reading = next(map(self._newest, self._store.readings.series.matching(device, "battery")), None)
+        reading = next(map(self._newest, self._store.series.matching(device, "battery")), None)
         is_lht65 = decoder_for(self._store.devices.partnumber(device))
         return reading, bool(reading and is_lht65 and reading[2] <= LOW_BATTERY_V)
 
@@ -86,7 +86,7 @@ class Standings:
         if not subject.series or not (reading := self._newest(subject.series)):
             return Latest(subject, band, None, "Value missing")
         if subject.shares_series:
-            unit = self._store.readings.series.tall([reading])[0]["unit"]
+            unit = self._store.series.tall([reading])[0]["unit"]
             subject = Subject(subject.device, subject.sensor, subject.series, unit, True)
         time, doubt = reading[0], None
         if time < (self._store.devices.fittings_of(subject.device)[-1].since or time):

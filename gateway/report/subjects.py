@@ -79,7 +79,7 @@ def watched_subjects(store: Store, device: Device, limits: Sequence[Limit], star
     """The sensors that have a limit, whether or not they have ever given a value. The main one is first."""
     subjects = []
     for sensor in dict.fromkeys(each.sensor for each in limits):
-        series = store.readings.series.matching(device, sensor)
+        series = store.series.matching(device, sensor)
         subjects += _in_each_unit(store, device, sensor, series[0], start, end) if series else [Subject(device, sensor)]
     return sorted(subjects, key=_rank)
 
@@ -140,6 +140,6 @@ def blocks(store: Store, subject: Subject, start: int, end: int) -> Iterator[lis
         store.database.check_deadline()
         start = rows[-1][0] + 1 if len(rows) == _BLOCK else end
         if subject.shares_series:
-            readings = store.readings.series.tall(rows)
+            readings = store.series.tall(rows)
             rows = [row for row, reading in zip(rows, readings, strict=True) if reading["unit"] == subject.unit]
         yield [row for row in rows if not isinstance(row[2], str)]

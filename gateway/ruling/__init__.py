@@ -7,8 +7,8 @@ from gateway.rules.metrics import Period
 from gateway.rules.monitoring import Output
 from gateway.rules.triggers import Excursion
 from gateway.ruling import missing
-from gateway.ruling.history import Review
 from gateway.ruling.plans import Plan, Plans
+from gateway.ruling.review import Review
 from gateway.ruling.wording import breach_of, usual_message
 from gateway.store import Store, spans
 from gateway.store.alerts import Alert
@@ -161,7 +161,7 @@ class Ruling:
                 fitting = fitted_at(self._store.devices.fittings_of(fitting.device), each.time) or fitting
             measurement = Measurement(each.series, each.value, each.unit)
             own_flags = self._stamp() if each.series in plan.periodic else flags
-            self._store.readings.add(fitting, each.time, measurement, own_flags)
+            self._store.readings.add(fitting, each.time, [measurement], own_flags)
 
     def _stamp(self) -> int:
         """The flags of what the gateway's clock dates."""

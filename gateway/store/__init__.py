@@ -18,7 +18,9 @@ from gateway.store.history import History
 from gateway.store.radio import Radio
 from gateway.store.readings import Readings
 from gateway.store.rule_states import RuleStates
+from gateway.store.series import Series
 from gateway.store.states import Counts, Link, States
+from gateway.store.tail import Tail
 from gateway.store.unknown import Unknown
 
 
@@ -49,8 +51,9 @@ class Store:
         self.site = site or str(self.meta.get("host"))
         self.devices = Devices(db, self.meta)
         self.unknown = Unknown(db, self.meta)
-        self.readings = Readings(db, self.meta, self.devices, self.site)
-        self.history = History(db, self.meta)
+        self.series, self.tail = Series(db, self.devices, self.site), Tail(db, self.meta)
+        self.readings = Readings(db, self.meta, self.series, self.tail)
+        self.history = History(db, self.series, self.tail)
         self.accounts = Accounts(db)
         self.alerts = Alerts(db, self.devices, self.site)
         self.dead_letters = DeadLetters(db, self.meta, self.site)

@@ -7,14 +7,14 @@ import heapq
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from gateway.model import Device, Value
+from gateway.model import Device, Item, Value
 from gateway.store.database import Database
-from gateway.store.series import Row
-from gateway.store.states import States
+from gateway.store.series import Row, Series
 from gateway.store.tail import Tail
 from gateway.times import END_OF_TIME
 
@@ -24,7 +24,7 @@ Bucket = tuple[Any, ...]
 """Its start, how many numbers it holds, then each statistic that was asked for."""
 
 _FUNCTIONS = {"count": "count", "mean": "avg", "sum": "total", "min": "min", "max": "max"}
-_BLOCK = 2000
+_BLOCK, _READ_AHEAD = 2000, 20_000
 _IN_SPAN = "FROM history WHERE series = ?1 AND time >= ?2 AND time < ?3"
 
 
@@ -35,8 +35,28 @@ class Sensor(Struct, frozen=True):
 
 
 class History:
-    def __init__(self, db: Database, meta: States[Any]) -> None:
-        self._db, self._tail = db, Tail(db, meta)
+    def __init__(self, db: Database, series: Series, tail: Tail) -> None:
+        self._db, self._series, self._tail = db, series, tail
+
+    def readings(
+        self, start: int | None = None, end: int | None = None, device: Device | None = None, sensor: str | None = None
+    ) -> Iterator[Item]:
+        """`rows`, as tall readings."""
+        rows = self.rows(self._series.matching(device, sensor), start, end)
+        while block := list(islice(rows, 1000)):
+            self._db.refresh()
+            yield from self._series.tall(block)
+
+    def rows(self, series: Sequence[int], start: int | None = None, end: int | None = None) -> Iterator[Row]:
+        """Oldest first. It needs no snapshot, and no read stays open while they are taken."""
+        start, end = -END_OF_TIME if start is None else start, END_OF_TIME if end is None else end
+        with self._db.snapshot():
+            tail = sorted(row for each in series for row in self._tail.of(each, start, end))
+        size, columns = max(8, _READ_AHEAD // max(1, len(series))), "time, series, value, flags, channel"
+        folded = (chain.from_iterable(self._blocks(columns, each, start, end, size, size)) for each in series)
+        rows = iter(heapq.merge(tail, *folded))
+        # What is folded meanwhile comes twice.
+        return (next(same) for _, same in groupby(rows, itemgetter(0, 1))) if tail else rows
 
     def sensors(self, device: Device) -> list[Sensor]:
         """In the order in which they were first seen."""
@@ -57,7 +77,8 @@ class History:
 
     def points(self, series: int, start: int, end: int) -> Iterator[Point]:
         """Oldest first, read as they are taken."""
-        folded = chain.from_iterable(self._blocks(series, start, end))
+        blocks = self._blocks("time, value", series, start, end, 1, _BLOCK)  # one may be all that is wanted
+        folded = chain.from_iterable(blocks)
         tail = [(row[0], row[2]) for row in self._tail.of(series, start, end)]
         return iter(heapq.merge(folded, tail)) if tail else folded
 
@@ -115,13 +136,13 @@ class History:
         sql = f"SELECT time - (time - ?4) % ?5 {columns} {numbers} GROUP BY 1 ORDER BY 1"
         return self._db.execute(sql, (series, start, end, origin, width)).fetchall()
 
-    def _blocks(self, series: int, start: int, end: int) -> Iterator[list[Point]]:
+    def _blocks(self, columns: str, series: int, start: int, end: int, first: int, later: int) -> Iterator[list[Any]]:
         """A cursor that was left half read would keep the connection in the past."""
-        sql, size = f"SELECT time, value {_IN_SPAN} ORDER BY time LIMIT ?4", 1  # the first may be all that is wanted
+        sql, size = f"SELECT {columns} {_IN_SPAN} ORDER BY time LIMIT ?4", first
         while start < end and (block := self._db.execute(sql, (series, start, end, size)).fetchall()):
             self._db.check_deadline()
             yield block
-            start, size = block[-1][0] + 1, _BLOCK
+            start, size = block[-1][0] + 1 if len(block) == size else end, later
 
 
 def _with_values(bucket: Bucket, statistics: Sequence[Statistic], values: list[Any]) -> Bucket:

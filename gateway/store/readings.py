@@ -1,30 +1,29 @@
-"""Readings, in a log for upstreams and in history for readers, who see both as one.
+"""Stores readings, in a log for upstreams and in history for readers.
 
 A commit only appends to the log, which costs one page. History is clustered by series, so adding to it costs a
 page for each: the log's tail is therefore folded into it in bulk. A table of many rows goes into both at once.
 A series has one reading at any one time.
 """
 
-import heapq
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, groupby, islice
+from collections.abc import Iterable, Sequence
+from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from gateway.model import CORRECTED, Device, Fitting, Item, Measurement, Value
+from gateway.model import CORRECTED, Fitting, Item, Measurement, Value
 from gateway.store import runs
 from gateway.store.database import Database
-from gateway.store.devices import Devices
 from gateway.store.series import Row, Series
 from gateway.store.states import States
+from gateway.store.tail import Tail
 from gateway.tables.logger.table import Column, Table
 from gateway.times import END_OF_TIME
 
-FOLD_AT = 20_000  # readings in the tail, which every writer holds in memory
+FOLD_AT = 20_000  # readings in the tail, which every process holds in memory
+_WORTH_A_PAGE = 16  # a fold writes a page for each series, so a large site waits a while for this many in each
 _TRIM_ROWS = 2000
-_READ_AHEAD = 20_000
 _INSERT = "INSERT OR FAIL INTO history (series, flags, channel, time, value) VALUES (?1, ?2, ?3, ?4, ?5)"
 _INSERTS = {count: _INSERT + ", (?1, ?2, ?3, ?, ?)" * (count - 1) for count in (512, 64, 8, 1)}
 """By the readings that they take. Many in one statement halve the cost of each."""
@@ -33,32 +32,40 @@ _FOLD_BLOCK = 100
 
 
 class Readings:
-    def __init__(self, db: Database, meta: States[Any], devices: Devices, site: str) -> None:
-        self._db, self._meta = db, meta
-        self.series = Series(db, devices, site)
+    def __init__(self, db: Database, meta: States[Any], series: Series, tail: Tail) -> None:
+        self._db, self._meta, self._series, self._tail = db, meta, series, tail
         self._unwritten: list[Row] = []
-        self._tail: dict[tuple[int, int], Row] | None = None
-        self._newest_folded: dict[int, int] = {}
+        self._newest: dict[int, int] = {}  # by series: none of its readings is later
         self.is_awaited = True
         """A writer that knows that there is no upstream may say so: its tables are then only counted in the log."""
         db.before_commit.insert(0, self._write)  # first, since a fold changes `meta`
         db.on_stale.append(self._forget)
 
-    def add(self, fitting: Fitting, time: int, measurement: Measurement, flags: int = 0) -> Value | None:
-        """Stores a reading, unless its series has one at that time: then that one's value is returned."""
-        series, channel = self.series.ids(fitting, measurement.sensor, measurement.unit)
-        tail = self._tail if self._tail is not None else self._load_tail()
-        if row := tail.get((time, series)):
+    def add(self, fitting: Fitting, time: int, measurements: Iterable[Measurement], flags: int = 0) -> dict[int, Value]:
+        """Stores each, unless its series has a reading at that time. Returns those values, by the place in the list."""
+        ids, newest, tail, found = self._series.ids, self._newest, self._tail.rows, {}
+        for at, each in enumerate(measurements):
+            series, channel = ids[fitting.id, each.sensor, each.unit]
+            if time > (newest.get(series) or self._find_newest(series)):
+                newest[series] = time
+            elif (value := self._value_at(series, time)) is not None:
+                found[at] = value
+                continue
+            tail.append(row := (time, series, each.value, each.flags | flags, channel))
+            self._unwritten.append(row)
+        return found
+
+    def _find_newest(self, series: int) -> int:
+        folded = self._db.value("SELECT max(time) FROM history WHERE series = ?", series)
+        unfolded = [row[0] for row in self._tail.of(series, -END_OF_TIME, END_OF_TIME)[-1:]]
+        self._newest[series] = newest = max([-END_OF_TIME if folded is None else int(folded), *unfolded])
+        return newest
+
+    def _value_at(self, series: int, time: int) -> Value | None:
+        for row in self._tail.of(series, time, time + 1):
             return row[2]
-        if time <= (self._newest_folded.get(series) or self._load_newest(series)):
-            value: Value | None = self._db.value(
-                "SELECT value FROM history WHERE series = ? AND time = ?", series, time
-            )
-            if value is not None:
-                return value
-        tail[time, series] = row = (time, series, measurement.value, measurement.flags | flags, channel)
-        self._unwritten.append(row)
-        return None
+        value: Value | None = self._db.value("SELECT value FROM history WHERE series = ? AND time = ?", series, time)
+        return value
 
     def add_table(self, fitting: Fitting, table: Table, flags: int, *, replace: bool) -> list[dict[int, Value]]:
         """`add` for rows whose times rise. Returns, for each column, the values that were there, by their time.
@@ -70,7 +77,7 @@ class Readings:
         for column in table.columns:
             stored: dict[int, Value] = {}
             if column.count():
-                series, channel = self.series.ids(fitting, column.sensor, column.unit)
+                series, channel = self._series.ids[fitting.id, column.sensor, column.unit]
                 stored, new = self._add_column((series, flags, channel), table.times, column, replace)
                 logged.append(((series, flags, channel), new))
             found.append(stored)
@@ -79,7 +86,7 @@ class Readings:
                 self._append(runs.of_columns(table.times, logged[at : at + runs.LENGTH]))
         else:
             self._append([(sum(column.count() for _, column in logged), runs.EMPTY)])
-        self._meta.put("folded", self.head())
+        self._tail.start_at(self.head())
         return found
 
     def _add_column(
@@ -115,28 +122,6 @@ class Readings:
                 self._db.execute(sql, parameters)
                 done = end
 
-    def between(
-        self,
-        start: int | None = None,
-        end: int | None = None,
-        device: Device | None = None,
-        sensor: str | None = None,
-    ) -> Iterator[Item]:
-        """Tall readings from `start` up to but not at `end`, oldest first. No read stays open meanwhile."""
-        start, end = -END_OF_TIME if start is None else start, END_OF_TIME if end is None else end
-        with self._db.snapshot():
-            series = self.series.matching(device, sensor)
-            wanted = set(series)
-            recent = self.unfolded() if self._tail is None else self._tail.values()  # with this transaction's
-            tail = sorted(row for row in recent if row[1] in wanted and start <= row[0] < end)
-        page = max(8, _READ_AHEAD // max(1, len(series)))
-        rows = heapq.merge(tail, *(chain.from_iterable(self._pages(each, start, end, page)) for each in series))
-        if tail:  # what is folded meanwhile comes twice
-            rows = (next(same) for _, same in groupby(rows, itemgetter(0, 1)))
-        while block := list(islice(rows, 1000)):
-            self._db.refresh()
-            yield from self.series.tall(block)
-
     def take_back(self, fitting: Fitting, since: int, until: int = END_OF_TIME) -> list[Item]:
         """Removes from history what a box measured after it had come off its device, and returns it."""
         self.fold()
@@ -145,7 +130,7 @@ class Readings:
                AND time >= ? AND time < ? RETURNING time, series, value, flags, channel""",
             (fitting.id, since, until),
         )
-        return self.series.tall(sorted(rows))
+        return self._series.tall(sorted(rows))
 
     def head(self) -> int:
         return self._db.value("SELECT max(position) FROM reading_log") or 0
@@ -161,60 +146,39 @@ class Readings:
                 position = end if position == start else position
             for last, run in self._db.execute(sql, (position, position + max(limit, runs.LENGTH))).fetchall():
                 rows = runs.decode(run)
-                readings += self.series.tall(rows, first_seq=last - len(rows) + 1)
+                readings += self._series.tall(rows, first_seq=last - len(rows) + 1)
                 position = last
         return readings, position
 
     def fold(self) -> None:
-        """Afterwards history holds every reading."""
+        """Afterwards history holds every reading, and may be changed directly."""
         self._write()
         self._fold()
+        self._newest.clear()
 
     def leap_to(self, position: int) -> None:
         """The positions in between are never used."""
         self.fold()
         self._meta.put("leaps", [*self._leaps(), (self.head(), position)])
-        self._meta.put("folded", self._append([(position - self.head(), runs.EMPTY)]))
+        self._tail.start_at(self._append([(position - self.head(), runs.EMPTY)]))
 
     def _leaps(self) -> list[tuple[int, int]]:
         return self._meta.get("leaps") or []
 
     def trim(self, delivered: int | None) -> None:
         """The newest row always stays, so that positions go on from it."""
-        limit = min(self._folded(), self.head() - 1, self.head() if delivered is None else delivered)
+        limit = min(self._tail.start, self.head() - 1, self.head() if delivered is None else delivered)
         sql = f"SELECT position FROM reading_log WHERE position <= ? LIMIT {_TRIM_ROWS}"
         if self._db.value(f"SELECT EXISTS ({sql})", limit):
             with self._db.transaction():
                 self._db.execute(f"DELETE FROM reading_log WHERE position IN ({sql})", [limit])
 
-    def _pages(self, series: int, start: int, end: int, page: int) -> Iterator[list[Row]]:
-        sql = """SELECT time, series, value, flags, channel FROM history
-                 WHERE series = ? AND time >= ? AND time < ? ORDER BY time LIMIT ?"""
-        while rows := self._db.execute(sql, (series, start, end, page)).fetchall():
-            yield rows
-            start = rows[-1][0] + 1 if len(rows) == page else end
-
-    def _folded(self) -> int:
-        return self._meta.get("folded") or 0
-
-    def unfolded(self) -> list[Row]:
-        """What readers must add to history, in the same snapshot."""
-        logged = self._db.execute("SELECT readings FROM reading_log WHERE position > ?", [self._folded()])
-        return [row for (run,) in logged for row in runs.decode(run)]
-
-    def _load_tail(self) -> dict[tuple[int, int], Row]:
-        self._tail = {row[:2]: row for row in self.unfolded()}
-        return self._tail
-
-    def _load_newest(self, series: int) -> int:
-        newest = self._db.value("SELECT max(time) FROM history WHERE series = ?", series)
-        self._newest_folded[series] = -END_OF_TIME if newest is None else newest
-        return self._newest_folded[series]
-
     def _write(self) -> None:
         rows, self._unwritten = self._unwritten, []
-        if rows and self._append(runs.of_rows(rows)) - self._folded() >= FOLD_AT:
-            self._fold()
+        if rows:
+            length = self._append(runs.of_rows(rows)) - self._tail.start
+            if length >= FOLD_AT and length >= min(_WORTH_A_PAGE * self._series.count(), 3 * FOLD_AT):
+                self._fold()
 
     def _append(self, encoded: Iterable[tuple[int, bytes]]) -> int:
         """Takes each run with its length, and returns the log's new head."""
@@ -225,18 +189,16 @@ class Readings:
         return head
 
     def _fold(self) -> None:
-        rows = sorted((self._tail or self._load_tail()).values(), key=itemgetter(1))
+        rows = sorted(self._tail.rows, key=itemgetter(1))
         whole = len(rows) - len(rows) % _FOLD_BLOCK
         blocks = (list(chain(*rows[at : at + _FOLD_BLOCK])) for at in range(0, whole, _FOLD_BLOCK))
         self._db.executemany(_FOLD + ", (?, ?, ?, ?, ?)" * (_FOLD_BLOCK - 1), blocks)
         self._db.executemany(_FOLD, rows[whole:])
-        self._meta.put("folded", self.head())
-        self._tail = {}
-        self._newest_folded.clear()
+        self._tail.start_at(self.head())
 
     def _forget(self) -> None:
-        self._unwritten, self._tail = [], None
-        self._newest_folded.clear()
+        self._unwritten.clear()
+        self._newest.clear()
 
 
 def _filled(times: Sequence[int], column: Column) -> tuple[Sequence[int], Sequence[Any]]:

@@ -14,10 +14,10 @@ _OLD = "SELECT time FROM history WHERE series = ?1 AND time < ?2"
 def drop_before(store: Store, cutoff: int) -> Iterator[None]:
     """Yields between short transactions."""
     db = store.database
-    if any(row[0] < cutoff for row in store.readings.unfolded()):
+    if any(row[0] < cutoff for row in store.tail.rows):
         with store.transaction():
             store.readings.fold()
-    for series in store.readings.series.matching():
+    for series in store.series.matching():
         while db.value(f"SELECT EXISTS ({_OLD})", series, limit := _spared(store, cutoff)):
             with store.transaction():
                 sql = f"DELETE FROM history WHERE series = ?1 AND time IN ({_OLD} LIMIT {_ROWS_AT_ONCE})"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gateway.model import SHOWN_FLAGS, SUSPECT, Device, Fitting, Item, Measurement, Value, flag_names
+from gateway.model import SHOWN_FLAGS, Device, Item, Measurement, Value, flag_names
 from gateway.store.database import Database
 from gateway.store.devices import Devices
 from gateway.times import utc_text
@@ -11,29 +11,35 @@ Row = tuple[int, int, Value, int, int]
 """A stored reading: time, series, value, flags, channel."""
 
 
-class Series:
-    def __init__(self, db: Database, devices: Devices, site: str) -> None:
-        self._db, self._devices, self._site = db, devices, site
-        self._ids: dict[tuple[int, str, str | None], tuple[int, int]] = {}
-        self._templates: dict[int, Item] = {}
-        self._templates_revision: str | None = None
-        db.on_stale += [self._ids.clear, self._templates.clear]
+class _Ids(dict[tuple[int, str, str | None], tuple[int, int]]):
+    def __init__(self, db: Database, devices: Devices) -> None:
+        self._db, self._devices = db, devices
 
-    def ids(self, fitting: Fitting, sensor: str, unit: str | None) -> tuple[int, int]:
-        """The series and the channel, made if they are new."""
-        key = fitting.id, sensor, unit
-        if found := self._ids.get(key):
-            return found
-        value, device = self._db.value, fitting.device.id
+    def __missing__(self, key: tuple[int, str, str | None]) -> tuple[int, int]:
+        fitting, sensor, unit = key
+        value, device = self._db.value, self._devices.fitting(fitting).device.id
         series = value("SELECT id FROM series WHERE device = ? AND sensor = ?", device, sensor) or value(
             "INSERT INTO series (device, sensor) VALUES (?, ?) RETURNING id", device, sensor
         )
-        row = series, fitting.id, unit
+        row = series, fitting, unit
         channel = value("SELECT id FROM channels WHERE series = ? AND fitting = ? AND unit IS ?", *row) or value(
             "INSERT INTO channels (series, fitting, unit) VALUES (?, ?, ?) RETURNING id", *row
         )
-        self._ids[key] = series, channel
+        self[key] = series, channel
         return series, channel
+
+
+class Series:
+    def __init__(self, db: Database, devices: Devices, site: str) -> None:
+        self._db, self._devices, self._site = db, devices, site
+        self.ids = _Ids(db, devices)
+        """The series and the channel, by a fitting's id, a sensor and a unit. They are made if they are new."""
+        self._templates: dict[int, Item] = {}
+        self._templates_revision: str | None = None
+        db.on_stale += [self.ids.clear, self._templates.clear]
+
+    def count(self) -> int:
+        return self._db.value("SELECT max(id) FROM series") or 0
 
     def matching(self, device: Device | None = None, sensor: str | None = None) -> list[int]:
         """In the order in which they were first seen."""
@@ -58,11 +64,11 @@ class Series:
             readings.append(reading)
         return readings
 
-    def measurements(self, rows: Iterable[Row]) -> Iterator[tuple[int, Measurement]]:
-        """Each with its time, as rules take them."""
+    def measurements(self, rows: Iterable[Row]) -> Iterator[tuple[int, str, Measurement]]:
+        """Each with its time and its box."""
         for time, _, value, flags, channel in rows:
             template = self._templates.get(channel) or self._template(channel)
-            yield time, Measurement(template["sensor"], value, template["unit"], flags & SUSPECT)
+            yield time, template["deviceid"], Measurement(template["sensor"], value, template["unit"], flags)
 
     def _template(self, channel: int) -> Item:
         sql = "SELECT fitting, sensor, unit FROM channels JOIN series ON series.id = series WHERE channels.id = ?"

@@ -16,7 +16,7 @@ Table = Literal["gateway_states", "device_states", "radio_secrets"]
 Trouble = Literal["joining", "keeps joining", "nonce reused", "wrong key", "counter restarted"]
 
 
-class Link(Struct, omit_defaults=True, gc=False):
+class Link(Struct, array_like=True, gc=False):
     """What is known of one box from hearing it."""
 
     heard: int | None = None  # never later than the message's arrival

@@ -1,9 +1,7 @@
-"""The readings that are in the log but not yet in history, by series, for readers.
+"""The readings that are in the log but not yet in history. A writer's own are here from before their commit."""
 
-Between two folds the log only grows, so only what is new is decoded.
-"""
-
-from bisect import bisect_left
+from bisect import bisect_left, insort
+from functools import cached_property
 from typing import Any
 
 from gateway.store import runs
@@ -13,32 +11,49 @@ from gateway.store.states import States
 
 
 class Tail:
+    _start: int
+
     def __init__(self, db: Database, meta: States[Any]) -> None:
         self._db, self._meta = db, meta
-        self._by_series: dict[int, list[Row]] = {}
-        self._folded = self._position = 0
-        if not db.is_read_only:
-            db.on_stale.append(self._forget)  # a writer may have seen rows that it then rolled back
+        self.clear()
+        db.on_stale.append(self._look_again if db.is_read_only else self.clear)  # a writer may have rolled back
+
+    @property
+    def start(self) -> int:
+        """The position up to which the log has been folded."""
+        return self._meta.get("folded") or 0
+
+    def start_at(self, position: int) -> None:
+        self._meta.put("folded", position)
+        self.clear()
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """In the log's order. Between two folds it only grows, so only what is new is decoded."""
+        with self._db.snapshot():
+            if self._start != self.start:
+                self.clear()
+                self._start = self._position = self.start
+            logged = self._db.execute("SELECT * FROM reading_log WHERE position > ?", [self._position])
+            for position, run in logged.fetchall():
+                self._rows += runs.decode(run)
+                self._position = position
+        return self._rows
 
     def of(self, series: int, start: int, end: int) -> list[Row]:
-        """Oldest first."""
-        self._catch_up()
+        """Oldest first. The index is made only when it is asked for, which new readings seldom do."""
+        if news := self.rows[self._indexed :]:
+            for row in news:
+                insort(self._by_series.setdefault(row[1], []), row)
+            self._indexed += len(news)
         rows = self._by_series.get(series, [])
         return rows[bisect_left(rows, (start,)) : bisect_left(rows, (end,))]
 
-    def _catch_up(self) -> None:
-        if (folded := self._meta.get("folded") or 0) != self._folded:
-            self._forget(folded)
-        logged = self._db.execute("SELECT position, readings FROM reading_log WHERE position > ?", [self._position])
-        grown = set()
-        for position, run in logged.fetchall():
-            self._position = position
-            for row in runs.decode(run):
-                self._by_series.setdefault(row[1], []).append(row)
-                grown.add(row[1])
-        for series in grown:
-            self._by_series[series].sort()
+    def clear(self) -> None:
+        self._rows: list[Row] = []
+        self._by_series: dict[int, list[Row]] = {}
+        self._start = self._position = self._indexed = 0
+        self._look_again()
 
-    def _forget(self, folded: int = 0) -> None:
-        self._by_series.clear()
-        self._folded = self._position = folded
+    def _look_again(self) -> None:
+        self.__dict__.pop("rows", None)

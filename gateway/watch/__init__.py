@@ -31,14 +31,6 @@ def offline_trigger(device: Device, config: Config) -> DeviceTimeoutTrigger | No
     return DeviceTimeoutTrigger(limit, message) if limit else None
 
 
-def hear(store: Store, config: Config, device: Device, heard: int, now: int) -> None:
-    """Closes the device's offline alert, unless the news is itself too old."""
-    if alert := store.alerts.find(OFFLINE, device):
-        trigger = offline_trigger(device, config)
-        if trigger and trigger.remaining(heard, now):
-            store.alerts.close(alert, heard, "heard again")
-
-
 class Watch:
     def __init__(self, store: Store, config: Config, clock: Clock) -> None:
         """Starts with every input paused since the daemon was last known to run."""

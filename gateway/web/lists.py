@@ -77,10 +77,10 @@ async def readings(call: Call) -> Response:
 
     def read(store: Store) -> Response:
         chosen = call.devices(store, removed_too=True) if page.device is None else [call.device(store, page.device)]
-        series = [each for device in chosen for each in store.readings.series.matching(device, page.sensor)]
+        series = [each for device in chosen for each in store.series.matching(device, page.sensor)]
         rows = store.history.page(series, *span, page.limit + 1, last_series)
         positions = (f"{row[0]}_{row[1]}" for row in rows)
-        return _reply(call, page, zip(positions, store.readings.series.tall(rows), strict=True))
+        return _reply(call, page, zip(positions, store.series.tall(rows), strict=True))
 
     return await call.read(read)
 

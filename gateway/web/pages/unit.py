@@ -89,7 +89,7 @@ async def download(call: Call) -> Response:
     device = await call.read(lambda store: call.device(store, wanted.device))
 
     def read(after: tuple[int, int], store: Store) -> tuple[str, tuple[int, int] | None]:
-        series = store.readings.series
+        series = store.series
         rows = store.history.page(
             series.matching(device), after[0], END_OF_TIME if end is None else end, _BLOCK, after[1]
         )

@@ -1,17 +1,13 @@
 """What the configured triggers would have raised on stored history. It only reads."""
 
-from collections.abc import Collection, Iterator
-
 from gateway.config import Config
-from gateway.model import Device, Item, Measurement, fitted_at
-from gateway.rules import UPLINKS
+from gateway.model import Device, Item, fitted_at
 from gateway.rules.replay import Episode, Replay
 from gateway.ruling.plans import Plan, Plans
+from gateway.ruling.review import replayed
 from gateway.ruling.wording import breach_of, usual_message
 from gateway.store import Store
 from gateway.times import END_OF_TIME, utc_text
-
-_PAGE = 2000
 
 
 def try_rules(store: Store, config: Config, start: int | None, end: int | None, only: Device | None) -> list[Item]:
@@ -20,26 +16,9 @@ def try_rules(store: Store, config: Config, start: int | None, end: int | None, 
     span = -END_OF_TIME if start is None else start, END_OF_TIME if end is None else end
     for device in [only] if only else store.devices.all():
         if (plan := plans.of(device)).triggers:
-            replay = Replay(plan.rules)
-            for time, measurement in _history(store, device, plan.rules.inputs, *span):
-                replay.feed(time, measurement)
-            items += [_item(store, device, plan, each) for each in replay.episodes]
+            episodes = replayed(store, device, Replay(plan.rules), plan.rules.inputs, *span)
+            items += [_item(store, device, plan, each) for each in episodes]
     return sorted(items, key=lambda item: (item["opened"], item["name"]))
-
-
-def _history(
-    store: Store, device: Device, sensors: Collection[str], start: int, end: int
-) -> Iterator[tuple[int, Measurement]]:
-    """A page at a time, so that no read stays open for years of it."""
-    series, after = store.readings.series, 0
-    ids = [id_ for each in ([None] if UPLINKS in sensors else sensors) for id_ in series.matching(device, each)]
-    while True:
-        with store.database.snapshot():
-            rows = store.history.page(ids, start, end, _PAGE, after)
-        yield from series.measurements(rows)
-        if len(rows) < _PAGE:
-            return
-        start, after = rows[-1][:2]
 
 
 def _item(store: Store, device: Device, plan: Plan, episode: Episode) -> Item:

@@ -1,29 +1,27 @@
 """Runs rules over stored readings, to find what back-fill shows to have been missed."""
 
-import heapq
-from collections.abc import Collection, Iterator
-from operator import itemgetter
+from collections.abc import Iterable
 
-from gateway.model import SUSPECT, Device, Measurement
+from gateway.model import Device, Measurement
 from gateway.rules import UPLINKS
 from gateway.rules.replay import Episode, Replay
 from gateway.ruling.plans import Plan
 from gateway.ruling.wording import breach_of, limit_text, quantity
 from gateway.store import Store
-from gateway.times import END_OF_TIME, HOUR, duration_text, parse_iso
+from gateway.times import END_OF_TIME, HOUR, duration_text
 
 MISSED_EXCURSION = "missed-excursion"
 _USUAL_LONGEST_GAP = 2 * HOUR
 
 
-def _stored(
-    store: Store, sensors: Collection[str], start: int, end: int, device: Device
-) -> Iterator[tuple[int, Measurement]]:
-    """Oldest first, with what this transaction has added."""
-    streams = (store.readings.between(start, end, device, each) for each in sensors)
-    for item in heapq.merge(*streams, key=itemgetter("time")):
-        flags = SUSPECT if "suspect" in item.get("flags", ()) else 0
-        yield parse_iso(item["time"]), Measurement(item["sensor"], item["value"], item["unit"], flags)
+def replayed(
+    store: Store, device: Device, replay: Replay, sensors: Iterable[str], start: int, end: int
+) -> list[Episode]:
+    """What a device's stored readings give, with those that this transaction has added."""
+    series = [id_ for each in sensors for id_ in store.series.matching(device, None if each == UPLINKS else each)]
+    for time, _, measurement in store.series.measurements(store.history.rows(sorted(set(series)), start, end)):
+        replay.feed(time, measurement)
+    return replay.episodes
 
 
 class Review:
@@ -49,10 +47,7 @@ class Review:
         start, end = self._start - reach, self._end + reach
         if not self._is_worrying and not self._store.alerts.of_device(self._device, start, end):
             return
-        replay = Replay(rules, gap)
-        for time, measurement in _stored(self._store, rules.inputs - {UPLINKS}, start, end, self._device):
-            replay.feed(time, measurement)
-        for episode in replay.episodes:
+        for episode in replayed(self._store, self._device, Replay(rules, gap), rules.inputs - {UPLINKS}, start, end):
             until = episode.released.time if episode.released else episode.last
             if rules.source(episode.trigger.series) and episode.since <= self._end and until >= self._start:
                 self._record(episode, until)
