@@ -7,7 +7,7 @@ demo: .venv/installed
 	@$(BIN)/rimegate demo
 
 test: .venv/installed-dev .venv/node_modules/lora-packet
-	@.ci/need chromium:chromium strace:strace mosquitto:mosquitto openssl:openssl systemd-analyze:systemd
+	@.ci/need chromium:chromium curl:curl strace:strace mosquitto:mosquitto openssl:openssl systemd-analyze:systemd
 	@.ci/unpack $(BIN) influxd:influxdb victoria-metrics:victoria-metrics promtool:prometheus
 	$(BIN)/pytest -n 4
 

@@ -1,21 +1,18 @@
-"""The manual's examples, links and names, held against the product."""
+"""The manual's configs, links and names, held against the product. test_manual.py runs its other examples."""
 
 import re
-import shlex
 from pathlib import Path
 
 import click
 import msgspec
 import pytest
 
-from firmware_sim.cli import main as simulator
 from gateway import config
 from gateway.cli import main as rimegate
 from gateway.config.section import Section
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-PROGRAMS = {"rimegate": rimegate, "rimegate-sim": simulator}
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -27,29 +24,6 @@ def blocks(language):
 
 def prose(text):
     return FENCED.sub("", text)
-
-
-def command_lines():
-    """Each call of our programs, up to the pipe, redirection or comment that ends it."""
-    call = re.compile(r"(?:^ *|sudo |\$\(|[|&;] *)(rimegate(?:-sim)? [^|&;<>)#\n]*)", re.MULTILINE)
-    return [line.strip() for _, body in blocks("sh") for line in call.findall(body.replace("\\\n", " "))]
-
-
-def parse(command, words, parent=None):
-    """Click's own parsing, but for opening the files that an example names."""
-    context = click.Context(command, parent, **command.context_settings)
-    given, rest, _ = command.make_parser(context).parse_args(words)
-    for parameter in command.params:
-        if isinstance(value := given.get(parameter.name), str | list | tuple) and value:
-            if not isinstance(parameter.type, click.File | click.Path):
-                parameter.type_cast_value(context, value)
-        elif parameter.required:
-            raise click.MissingParameter(param=parameter)
-    if isinstance(command, click.Group):
-        _, inner, rest = command.resolve_command(context, rest)
-        parse(inner, rest, context)
-    elif rest:
-        raise click.UsageError(f"extra arguments: {rest}")
 
 
 def commands(group, path=()):
@@ -88,20 +62,6 @@ def test_a_config_example_loads(text, tmp_path):
 def test_the_sample_config_loads_with_every_setting_in_use(tmp_path):
     sample = (ROOT / "gateway/cli/samples/rimegate.toml").read_text()
     assert load(re.sub(r"^## ", "", sample, flags=re.MULTILINE), tmp_path).triggers
-
-
-@pytest.mark.parametrize("line", command_lines())
-def test_a_command_example_parses(line):
-    program, *words = shlex.split(line)
-    parse(PROGRAMS[program], words)
-
-
-@pytest.mark.parametrize(
-    "line", ["stats", "devices lst", "status --jsn", "status now", "export --format xml", "backup", "report"]
-)
-def test_a_wrong_example_would_be_noticed(line):
-    with pytest.raises(click.UsageError):
-        parse(rimegate, line.split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
