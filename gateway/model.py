@@ -6,6 +6,7 @@ fitted to it for a time. A *sensor* is one quantity that the box measures, such 
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
@@ -66,6 +67,7 @@ def normal_id(text: str) -> str:
     return eui if is_eui(eui) else text.strip()
 
 
+@lru_cache(maxsize=1024)
 def is_secret(column: str) -> bool:
     return _SECRET_COLUMN.search(column) is not None
 

@@ -9,8 +9,8 @@ import pytest
 import requests
 
 from gateway import access
-from gateway.web import MOST_CONNECTIONS
 from gateway.web.routes import ROUTES
+from gateway.web.server import MOST_CONNECTIONS
 from gateway.web.throttle import WINDOW, Throttle
 from tests.harness import DAY, FREEZER, FRIDGE, NOON, payload, uplink
 from tests.web import PASSWORD, Server, bearer, serving

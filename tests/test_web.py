@@ -14,9 +14,9 @@ from gateway.errors import StorageError
 from gateway.store.database import OutOfTime
 from gateway.store.readers import AT_ONCE, MOST_WAITING, Busy, Readers
 from gateway.store.readings import FOLD_AT
-from gateway.web import MOST_CONNECTIONS
 from gateway.web.routes import ROUTES
 from gateway.web.sending import MOST_UNSENT
+from gateway.web.server import MOST_CONNECTIONS
 from tests.harness import NOON, uplink, wait_for
 from tests.web import Server, aggregate, bearer, history, numbers, serving, stage
 
