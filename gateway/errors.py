@@ -1,5 +1,7 @@
 """The failures that people are told of in words. Anything else is a bug."""
 
+import sys
+
 
 class UserError(Exception):
     """Something the user can mend. The text says what, where and how, and holds no secret."""
@@ -23,3 +25,7 @@ class Rejection(Exception):
         self.deviceid = deviceid
         self.name: str | None = None
         self.time: int | None = None
+
+
+def needs_extra(name: str) -> str:
+    return f"this needs the {name} extra; in rimegate's checkout, run: {sys.executable} -m pip install '.[{name}]'"

@@ -30,7 +30,6 @@ _FINAL_REASONS = (
     "conflict",
     "undated",
     "refused",
-    "withdrawn",
     "too-large",
     "bad-row",
     "bad-cell",

@@ -60,7 +60,8 @@ class Recorder:
         recorded = Recorded()
         if (step := steps.follow(self._store, self._clock).step) and step.is_recent(now := self._clock.now()):
             received = step.arrival(received, now)
-        if len(table.times) * len(table.columns) < _BULK_FROM and not replace:
+        is_by_row = len(table.times) * len(table.columns) < _BULK_FROM or self._store.database.avoids_history
+        if is_by_row and not replace:
             for at, time in enumerate(table.times):
                 new, conflict = self.record(fitting, time, measurements := table.measurements(at), 0, received)
                 recorded.stored += len(new)

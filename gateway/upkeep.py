@@ -11,7 +11,7 @@ from gateway.clock import Clock
 from gateway.config.storage import Storage
 from gateway.errors import StorageError
 from gateway.store import Store, retention
-from gateway.times import DAY
+from gateway.times import DAY, HOUR
 
 DISK_ALERT, LOG_ALERT, DAMAGE_ALERT = "disk", "write-ahead-log", "database-damaged"
 _MB = 10**6
@@ -23,15 +23,19 @@ class Upkeep:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
         self._dropping: Iterator[None] = iter(())
-        self._last_pass: int | None = None
+        self._started = self._last_pass = self._next_pass = clock.monotonic()
         self._verdict: list[str | None] = []
+        self._has_told_of_damage = False  # that was met while running, which the check may have come too early for
 
     def start_check(self) -> None:
         """In the background, since reading years of history off a card takes a while and alarms cannot wait."""
         threading.Thread(target=self._check, daemon=True).start()
 
     def round(self, settings: Storage) -> None:
-        if self._verdict:
+        if self._store.database.damage and not self._has_told_of_damage:
+            self._settle(DAMAGE_ALERT, self._store.database.damage, "")
+            self._has_told_of_damage = True
+        elif self._verdict and not self._has_told_of_damage:
             self._settle(DAMAGE_ALERT, self._verdict[0], "the database is sound")
             self._verdict = []
         self._watch_room(settings)
@@ -63,20 +67,22 @@ class Upkeep:
 
     def _drop_old(self, kept: int) -> None:
         now, monotonic = self._clock.now(), self._clock.monotonic()
-        if self._last_pass is None or monotonic - self._last_pass >= min(DAY, kept // 10):
+        if monotonic >= self._next_pass and self._clock.trusted():
             self._dropping = retention.drop_before(self._store, self._believable(now, monotonic) - kept)
+            # Often at first, so that a machine that is restarted every day keeps up.
+            self._next_pass = monotonic + min(DAY, kept // 10, max(HOUR, monotonic - self._started))
         with suppress(StopIteration):
             for _ in range(_STEPS_IN_A_ROUND):
                 next(self._dropping)
 
     def _believable(self, now: int, monotonic: int) -> int:
         """A clock that leaps years ahead must not take the history with it, so this gains on it only slowly."""
-        elapsed = monotonic - self._last_pass if self._last_pass is not None else DAY
         with self._store.transaction():
-            time = min(now, (self._store.meta.get("retention_time") or now) + 2 * elapsed)
-            self._store.meta.put("retention_time", time)
+            before = self._store.meta.get("retention_time") or now
+            time = min(now, before + 2 * (monotonic - self._last_pass))
+            self._store.meta.put("retention_time", max(time, before))
         self._last_pass = monotonic
-        return time
+        return int(time)
 
     def _settle(self, rule: str, problem: str | None, outcome: str) -> None:
         self._store.alerts.settle(rule, None, self._clock.now(), problem, outcome)

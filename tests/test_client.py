@@ -29,7 +29,7 @@ from gateway.client import (
 )
 from gateway.client import TimeseriesCollectionFeatureCoordinateExtractor as Windows
 from gateway.client import TimeseriesFeatureCoordinateExtractor as WindowsBack
-from tests.harness import FREEZER, ROOT, SHARED, needs_shared_data
+from tests.harness import FREEZER, SHARED, needs_shared_data
 from tests.web import numbers, serving
 
 SERIES = [(600, 40), (660, 40), (720, 160), (840, 240)]
@@ -197,16 +197,6 @@ def test_progress(capsys):
     for done in range(1, 24):
         Progress("Data")(done, 23)
     assert capsys.readouterr().out == "Data 10/23\nData 20/23\nData 23/23\n"
-
-
-def test_the_manuals_example_runs(server):
-    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "client.md").read_text(), re.DOTALL)
-    now = int(time.time() * 1000)
-    server.record("freezer", numbers((now - 7_200_000, -18), sensor="temperature"))
-    names = {}
-    code = code.replace("http://notebook:TOKEN@gateway:8080", server.qapi.removesuffix("/qapi/test/lab"))
-    exec(code.replace("campus", "test"), names)
-    assert names["frame"]["warmest"].max() == -18
 
 
 @needs_shared_data

@@ -2,10 +2,12 @@
 
 import pytest
 
+from gateway.delivery import review_cursors
 from gateway.model import Health, Message
 from gateway.store import spans
 from gateway.watch import Watch
-from tests.harness import FREEZER, FRIDGE, HOUR, MINUTE, NOON, iso, payload, uplink
+from tests.far_ends import FarFile
+from tests.harness import DAY, FREEZER, FRIDGE, HOUR, MINUTE, NOON, iso, payload, uplink
 from tests.ruled import WARM, Ruled, notify
 from tests.test_backfill import Box
 
@@ -251,3 +253,56 @@ def test_a_site_that_never_sees_ntp_backfills_by_its_own_clock(site):
     assert all("clock" in each["flags"] for each in site.readings())
     site.clock.reboot(site.clock.now())
     assert [box.report(lost=lost) for lost in (1, 1)][-1][:1] == b"\x30", "its clock is set before anything is asked"
+
+
+def test_an_alert_that_outlasts_a_power_cut_ends_at_its_true_time(site):
+    pi = Pi(site, WARM, standing="synchronised")
+    pi.run_to(21)
+    pi.probe = -10
+    pi.run_to(61)
+    pi.power_cut(6 * HOUR, behind=6 * HOUR)
+    pi.run_to(446)
+    pi.store.alerts.acknowledge(1, "night shift", pi.clock.now())
+    pi.probe = -20
+    pi.run_to(466)
+    pi.synchronise()
+    pi.run_to(470)
+    [alert] = site.alerts("warm")
+    times = alert["opened"], alert["acknowledged"]["time"], alert["closed"]
+    assert times == tuple(iso(NOON + minute * MINUTE) for minute in (40, 446, 460))
+
+
+def test_a_breach_from_before_a_power_cut_keeps_its_start(site):
+    pi = Pi(site, PATIENT, standing="synchronised")
+    pi.run_to(21)
+    pi.probe = -10
+    pi.run_to(61)
+    pi.power_cut(6 * HOUR, behind=6 * HOUR)
+    pi.run_to(466)
+    pi.synchronise()
+    pi.run_to(470)
+    assert [(each["since"], each["opened"]) for each in site.alerts("warm")] == [
+        (iso(NOON + 40 * MINUTE), iso(NOON + 460 * MINUTE))
+    ]
+
+
+def test_an_outage_that_a_slow_clock_hid_in_part_gets_its_true_length(site):
+    pi = Pi(site, WARM, standing="synchronised")
+    pi.run_to(61)
+    pi.power_cut(6 * HOUR, behind=4 * HOUR)
+    pi.run_to(446)
+    pi.synchronise()
+    pi.run_to(450)
+    [gap] = site.alerts("monitoring-gap")
+    assert (gap["opened"], gap["closed"]) == (iso(NOON + 61 * MINUTE), iso(NOON + 421 * MINUTE))
+    assert "for 6 h" in gap["message"]
+
+
+def test_a_step_does_not_end_the_week_of_an_upstream_that_left_the_config(site):
+    pi = Pi(site, FarFile.config, error=-8 * DAY)
+    pi.restart("")
+    review_cursors(pi.store, [], pi.clock.now())
+    pi.synchronise()
+    pi.run_to(1)
+    review_cursors(pi.store, [], pi.clock.now())
+    assert pi.alerts("rule", "state") == [("upstream-removed", "open")]

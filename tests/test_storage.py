@@ -8,16 +8,21 @@ import shutil
 import sqlite3
 import stat
 from contextlib import closing
+from random import Random
 
 import pytest
+from click.testing import CliRunner
 
+from gateway.cli import main
 from gateway.config.storage import Storage
+from gateway.errors import StorageError
 from gateway.store import dead_letters, readings, unknown
 from gateway.store.radio import Session, Sessions
 from gateway.upkeep import Upkeep
 from tests import fixtures
 from tests.far_ends import FarFile, FarHttp
 from tests.harness import DAY, FREEZER, FRIDGE, HOUR, NOON, RETIRED, Site, iso, mqtt_input, payload, uplink, wait_for
+from tests.ruled import WARM
 
 
 @pytest.fixture
@@ -35,6 +40,15 @@ def database(site):
 
 def fill(site, count=300):
     site.ingest(*(uplink(time=NOON + n, hex_=payload(n / 100)) for n in range(count)))
+
+
+def wreck_history(site):
+    with closing(sqlite3.connect(database(site))) as connection:
+        [(page,)] = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = 'history'")
+        [(size,)] = connection.execute("PRAGMA page_size")
+    with database(site).open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
 
 
 def test_an_alert_comes_before_the_disk_is_full(site):
@@ -80,6 +94,22 @@ def test_a_clock_that_leaps_ahead_does_not_take_the_history_with_it(site):
         assert site.values() == kept
 
 
+def test_restarts_do_not_hurry_retention_and_a_boot_in_the_past_does_not_stall_it(site):
+    site.open().take(uplink(time=NOON - DAY))
+    settings = Storage(retention=30 * DAY)
+    for wall in (NOON, *[NOON + 3650 * DAY] * 30, 1000):
+        site.clock.reboot(wall)
+        Upkeep(site.store, site.clock).round(settings)
+    assert site.values() == [3.39]
+    for day in range(31):
+        site.clock.reboot(NOON + day * DAY)
+        upkeep = Upkeep(site.store, site.clock)
+        for _ in range(24):
+            upkeep.round(settings)
+            site.clock.advance(HOUR)
+        assert day in (28, 29) or site.values() == [3.39] * (day < 28)
+
+
 def test_the_log_stays_small_while_an_export_is_left_unread(site):
     fill(site, 2000)
     stalled = site.spawn("export", stdout=-1)
@@ -112,26 +142,100 @@ def test_a_database_cut_short_is_kept_and_named_and_a_backup_brings_it_back(site
     assert [site.spawn("run").wait(60) for _ in range(2)] == [1, 1]
     assert "rimegate.db is damaged" in site.logged()
     assert "Traceback" not in site.logged()
-    assert (len(phone.told), "cannot start" in phone.told[0]) == (1, True)
+    assert (len(phone.told), "cannot run" in phone.told[0]) == (1, True)
     assert database(site).read_bytes() == damaged
     site.run("restore", site.folder / "copy")
     assert len(site.values()) == 300
     assert damaged in [file.read_bytes() for file in site.folder.glob("rimegate.db.before-*Z")]
 
 
-def test_damage_deep_in_the_file_raises_an_alert_while_monitoring_goes_on(site, monkeypatch):
+def test_damage_deep_in_the_file_raises_an_alert_while_monitoring_goes_on(site, broker, exits, monkeypatch):
     monkeypatch.setattr(readings, "FOLD_AT", 1)
+    far = FarFile(site, None, exits)
     fill(site, 3000)
-    with closing(sqlite3.connect(database(site))) as connection:
-        [(page,)] = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = 'history'")
-        [(size,)] = connection.execute("PRAGMA page_size")
-    with database(site).open("r+b") as file:
-        file.seek((page - 1) * size)
-        file.write(b"\xff" * size)
+    site.configure(mqtt_input(broker.url) + far.config + WARM)
+    wreck_history(site)
     site.start()
     assert "is damaged" in wait_for(lambda: site.alerts("database-damaged"))[0]["message"]
     assert "is damaged" in site.run("backup", site.folder / "copy", exit_code=1).stderr
     assert not list(site.folder.glob("copy*"))
+    site.wait_until("inputs", "up")
+    broker.publish(uplink(time=NOON + HOUR, hex_=payload(22, -5)))
+    wait_for(lambda: site.alerts("warm") and len(far.items()) == 4)
+
+
+def test_damage_that_is_met_while_running_raises_the_alert_too(site):
+    fill(site, 1)
+    with site.open().store.transaction():
+        site.store.readings.fold()
+    wreck_history(site.open())
+    with pytest.raises(StorageError, match="is damaged"):
+        site.take(uplink(time=NOON + 1))
+    assert site.take(uplink(time=NOON + 1)) == {"stored": 1}
+    Upkeep(site.store, site.clock).round(Storage())
+    assert len(site.alerts("database-damaged")) == 1
+
+
+def test_damage_anywhere_is_told_in_words_and_a_backup_mends_it(site):
+    fill(site, 5)
+    site.run("backup", site.folder / "copy")
+    sound, chance = database(site).read_bytes(), Random(1)
+    for _ in range(150):
+        at = chance.randrange(len(sound))
+        database(site).write_bytes(sound[:at] + chance.randbytes(200) + sound[at + 200 :])
+        for command in ("status", "export"):
+            CliRunner().invoke(main, ["-c", str(site.config), command], catch_exceptions=False)
+        site.run("restore", site.folder / "copy")
+    assert site.values() == [0, 0.01, 0.02, 0.03, 0.04]
+
+
+def test_people_are_told_even_if_the_database_has_no_folder_to_write_in(site, phone):
+    site.configure(phone.config, devices='database = "devices.csv/rimegate.db"')
+    for _ in range(2):
+        assert site.spawn("run", env={"RUNTIME_DIRECTORY": str(site.folder)}).wait(60) == 1
+    assert len(phone.told) == 1
+    assert site.spawn("run").wait(60) == 1
+    assert len(phone.told) == 2
+
+
+def test_a_fresh_start_gets_the_brokers_queue_and_reuses_no_seq(site, broker, exits):
+    far = FarFile(site, None, exits)
+    site.configure(mqtt_input(broker.url) + far.config)
+    site.start().wait_until("inputs", "up")
+    broker.publish(uplink())
+    wait_for(lambda: len(far.items()) == 3)
+    site.stop()
+    database(site).unlink()
+    broker.publish(uplink(time=NOON + HOUR))
+    site.start()
+    wait_for(lambda: len({each["seq"] for each in far.items()}) == 6)
+
+
+def test_an_old_cards_database_is_restored_with_its_log(site, exits):
+    site.start()
+    fill(site, 100)
+    site.kill()
+    (site.folder / "card").mkdir()
+    card = Site(site.folder / "card", exits)
+    card.run("restore", database(site))
+    assert len(card.values()) == 100
+    card.ingest("nonsense", exit_code=1)
+    assert card.json("dead-letters", "list")[0]["id"] > 1000
+
+
+def test_a_backup_replaces_only_an_earlier_one_of_the_same_database(site):
+    fill(site, 1)
+    with closing(sqlite3.connect(site.folder / "other.db")) as other:
+        other.execute("CREATE TABLE theirs (x)")
+    site.run("backup", site.folder / "other.db", exit_code=1)
+    for _ in range(2):
+        site.run("backup", site.folder / "nightly")
+    database(site).unlink()
+    site.run("status")
+    assert "no backup of this database" in site.run("backup", site.folder / "nightly", exit_code=1).stderr
+    site.run("restore", site.folder / "nightly")
+    site.run("backup", site.folder / "nightly")
+    assert site.values() == [0]
 
 
 def test_a_database_that_has_vanished_is_no_silent_start(site):

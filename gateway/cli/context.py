@@ -50,10 +50,13 @@ class Session:
     def _telling_people(self, config: Config) -> Iterator[None]:
         try:
             yield
-        except StorageError as error:
+        except Exception as error:
             from gateway.notify.last_words import tell
 
-            tell(config, error, self.clock.now())
+            if isinstance(error, StorageError):
+                tell(config, str(error), self.clock.now())
+            elif not isinstance(error, UserError):  # whose own text could hold a secret
+                tell(config, f"it failed with {type(error).__name__}; see its log", self.clock.now())
             raise
 
     def device(self, name_or_id: str | None) -> Device | None:

@@ -16,6 +16,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from gateway.errors import needs_extra
 from gateway.query.item import MOST_ROWS, Asker, Dimension, Item, Position, QueryError, check_size, find_dimension
 from gateway.query.stage import Data, Stage
 
@@ -80,8 +81,7 @@ def _vertices(shape: Any) -> Iterator[Any]:
 def _cluster(job: dict[str, Any], check_deadline: Callable[[], None]) -> dict[str, Any]:
     """In a child, which takes scikit-learn's memory with it when it ends."""
     if not (find_spec("sklearn") and find_spec("scipy")):
-        install = f"{sys.executable} -m pip install 'rimegate[geo]'"
-        raise QueryError("operation", f"clustering needs the geo extra; on the gateway, run: {install}")
+        raise QueryError("operation", needs_extra("geo"))
     while not _one_child.acquire(timeout=_LOOK_EVERY_S):
         check_deadline()
     try:

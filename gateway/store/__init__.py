@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from gateway.errors import StorageError
 from gateway.model import Device, Health, Item, Log
 from gateway.store.accounts import Accounts
 from gateway.store.alerts import Alerts
@@ -36,19 +37,23 @@ class AppendOnlyLog(Protocol):
 
 
 class Store:
-    def __init__(self, path: Path, site: str | None = None, *, read_only: bool = False) -> None:
+    def __init__(self, path: Path, site: str | None = None, *, read_only: bool = False, installation: str = "") -> None:
         self.database = db = Database(path, read_only=read_only)
         self.meta: States[Any] = States(db, "gateway_states", "meta", object)
         self.counts = States(db, "gateway_states", "counts", Counts)
         self.health = States(db, "gateway_states", "health", Health)
         """Of each part, by its heading in the config and its name."""
         self.links = States(db, "device_states", "link", Link)
-        if self.meta.get("installation") is None:
-            with self.transaction():
-                self.meta.put("installation", self.meta.get("installation") or secrets.token_hex(6))
-                self.meta.put("host", socket.gethostname())
-        self.installation = str(self.meta.get("installation"))
-        self.site = site or str(self.meta.get("host"))
+        try:
+            with db.errors_in_words():
+                host = self._own("host", socket.gethostname())
+                self.site = site or host
+                self.id = self._own("id", secrets.token_hex(6))
+                self.installation = self._own("installation", installation or self.id)
+                """Unlike `id`, it outlasts the loss of the database: brokers keep its queue."""
+        except StorageError:
+            db.close()
+            raise
         self.devices = Devices(db, self.meta)
         self.unknown = Unknown(db, self.meta)
         self.series, self.tail = Series(db, self.devices, self.site), Tail(db, self.meta)
@@ -66,6 +71,14 @@ class Store:
             "readings": self.readings,
             "dead-letters": self.dead_letters,
         }
+
+    def _own(self, key: str, if_new: str) -> str:
+        if self.meta.get(key) is None:
+            if self.database.is_read_only:
+                return if_new
+            with self.transaction():
+                self.meta.put(key, self.meta.get(key) or if_new)
+        return str(self.meta.get(key))
 
     def source_of(self, device: Device) -> str:
         """The group that access to a device is granted by."""

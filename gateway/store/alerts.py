@@ -1,13 +1,11 @@
 """Alerts as they stand, and the log of their changes. A rule has one open alert for each device or subject."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
 import orjson
 from msgspec import Struct
-from msgspec.structs import replace
 
 from gateway.config.rules import Severity
 from gateway.errors import UserError
@@ -197,15 +195,12 @@ class Alerts:
     def newest(self) -> int:
         return self._db.value("SELECT max(id) FROM alerts") or 0
 
-    def move(self, after: int, offset: int, is_stamped: Callable[[str], bool]) -> None:
-        """Redates the alerts that a wrong clock dated. A breach goes with its box's readings. Nobody is told again."""
-        for alert in self._select("id > ?", after):
-            alert.actions = [replace(each, time=each.time + offset) for each in alert.actions]
-            if not alert.breach or is_stamped(alert.deviceid or ""):
-                alert.opened, alert.closed = alert.opened + offset, alert.closed and alert.closed + offset
-                if alert.breach:
-                    alert.breach.since += offset
-            self._update(alert)
+    def among(self, ids: list[int], *, or_after: int = END_OF_TIME) -> list[Alert]:
+        return self._select("id > ? OR id IN (SELECT value FROM json_each(?))", or_after, orjson.dumps(ids).decode())
+
+    def correct(self, alert: Alert) -> None:
+        """`save`, without telling anybody again."""
+        self._update(alert)
         self._forget()
 
     def save(self, alert: Alert) -> None:

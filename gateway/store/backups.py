@@ -4,8 +4,12 @@ The gateway went on after its backup, so a restore moves past every number that 
 """
 
 import shutil
+import sqlite3
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
+
+from msgspec import msgpack
 
 from gateway.errors import StorageError, UserError
 from gateway.store import Store, files
@@ -23,14 +27,15 @@ def back_up(store: Store, target: Path, now: int) -> None:
     source = store.database.path
     if target.resolve().parent == source.parent and target.resolve().name.partition("-")[0] == source.name:
         raise UserError(f"{target} is the database itself; name another file")
-    if target.exists() and not _is_sqlite(target):
-        raise UserError(f"{target} exists and is no backup; name another file")
+    if target.exists() and _source_of(target) != store.id:
+        raise UserError(f"{target} exists and is no backup of this database; name another file, or move it away")
     with files.replacing(target) as draft:
         store.database.execute("VACUUM INTO ?", [str(draft)])
         with Store(draft) as copy:
             copy.database.verify()
             with copy.transaction():
                 copy.meta.put("backed_up", now)
+                copy.meta.put("backup_of", store.id)
             copy.database.execute("PRAGMA journal_mode = DELETE")  # so that it opens on a read-only medium
 
 
@@ -44,10 +49,13 @@ def restore(backup: Path, database: Path, now: int) -> Path | None:
             raise UserError("the daemon is running; stop it first: `sudo systemctl stop rimegate`")
         with files.replacing(database) as draft:
             shutil.copyfile(backup, draft)
+            with suppress(FileNotFoundError):  # an old card's own database has its newest readings there
+                shutil.copyfile(files.beside(backup.resolve(), "-wal"), files.beside(draft, "-wal"))
             try:
-                with Store(draft) as store:
+                with Store(draft) as store, store.transaction():
                     store.database.verify()
-                    _leap(store, _counters_in(database), now)
+                    leap(store, now, *_counters_in(database))
+                    store.meta.delete("backup_of")
             except StorageError as error:
                 cause = str(error).replace(str(draft), str(backup)).removesuffix(f". {files.WAY_BACK}")
                 raise UserError(f"{cause}. Nothing was restored") from None
@@ -61,6 +69,15 @@ def _is_sqlite(file: Path) -> bool:
         return stream.read(16) == b"SQLite format 3\0"
 
 
+def _source_of(backup: Path) -> object:
+    """It is read in a way that leaves no trace, since it may be another program's."""
+    sql = "SELECT value FROM gateway_states WHERE key = 'backup_of'"
+    address = f"{backup.absolute().as_uri()}?immutable=1"
+    with suppress(sqlite3.Error, ValueError), closing(sqlite3.connect(address, uri=True)) as file:
+        return next((msgpack.decode(value) for (value,) in file.execute(sql)), None)
+    return None
+
+
 def _counters_in(database: Path) -> tuple[int, dict[bytes, int]]:
     """The last seq, and each session's downlink counter, from a database that can still tell them."""
     with suppress(StorageError), Store(database, read_only=True) as store, store.database.errors_in_words():
@@ -69,17 +86,17 @@ def _counters_in(database: Path) -> tuple[int, dict[bytes, int]]:
     return 0, {}
 
 
-def _leap(store: Store, known: tuple[int, dict[bytes, int]], now: int) -> None:
-    last_seq, counters = known
+def leap(store: Store, now: int, last_seq: int = 0, counters: Mapping[bytes, int] = {}) -> None:
+    """In a transaction. Moves past every number that the database's forerunner may have used."""
     age = max(0, now - (store.meta.get("backed_up") or now))
-    leap = min(_LEAST_COUNTER_LEAP + age // _ONE_MORE_EVERY, _MOST_COUNTER_LEAP)
-    with store.transaction():
-        # By the clock as well, so that a second restore of one backup starts past the first.
-        store.readings.leap_to(max(store.readings.head() + _SEQ_LEAP, last_seq + 1, now * 1000))
-        for deviceid, sessions in store.radio.sessions.all().items():
-            sessions.join_nonce = (sessions.join_nonce + leap) % 2**24
-            for session in sessions.all:
-                session.down = max(session.down + leap, counters.get(session.network_key, 0))
-            store.radio.sessions.put(deviceid, sessions)
-        for table, ids in _ID_LEAPS.items():
-            store.database.execute("UPDATE sqlite_sequence SET seq = seq + ? WHERE name = ?", (ids, table))
+    frames = min(_LEAST_COUNTER_LEAP + age // _ONE_MORE_EVERY, _MOST_COUNTER_LEAP)
+    # By the clock as well, so that a second restore of one backup starts past the first.
+    store.readings.leap_to(max(store.readings.head() + _SEQ_LEAP, last_seq + 1, now * 1000))
+    for deviceid, sessions in store.radio.sessions.all().items():
+        sessions.join_nonce = (sessions.join_nonce + frames) % 2**24
+        for session in sessions.all:
+            session.down = max(session.down + frames, counters.get(session.network_key, 0))
+        store.radio.sessions.put(deviceid, sessions)
+    for table, ids in _ID_LEAPS.items():
+        if not store.database.execute("UPDATE sqlite_sequence SET seq = seq + ? WHERE name = ?", (ids, table)).rowcount:
+            store.database.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, ids))

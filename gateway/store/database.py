@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import orjson
 
 from gateway.errors import StorageError, UserError
 from gateway.store import files
@@ -39,6 +40,7 @@ class OutOfTime(UserError):
 class Database:
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path, self.is_read_only = path.resolve(), read_only
+        self.damage: str | None = None
         self.deadline = math.inf
         """When a read-only connection gives up, by `time.monotonic`."""
         self.before_commit: list[Callable[[], None]] = []
@@ -89,10 +91,16 @@ class Database:
         """Reads every page. Raises StorageError if one is damaged."""
         with self.errors_in_words():
             if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
-                raise self._damaged(verdict.splitlines()[-1])
+                raise self.damaged(verdict.splitlines()[-1])
 
-    def _damaged(self, cause: object) -> StorageError:
-        return StorageError(f"{self.path} is damaged: {cause}. {files.WAY_BACK}")
+    @property
+    def avoids_history(self) -> bool:
+        """Once damage is met, writers keep to the log, so that one bad page of history stops no alarm or delivery."""
+        return bool(self.damage) and not self.is_read_only and self._connection.in_transaction
+
+    def damaged(self, cause: object) -> StorageError:
+        self.damage = f"{self.path} is damaged: {cause}. {files.WAY_BACK}"
+        return StorageError(self.damage)
 
     def give_back_pages(self) -> bool:
         """Returns some unused pages to the file system, if there are more than new readings will soon fill."""
@@ -161,11 +169,11 @@ class Database:
         except sqlite3.DatabaseError as error:
             self.check_deadline()
             if not isinstance(error, sqlite3.OperationalError):
-                raise self._damaged(error) from None
+                raise self.damaged(error) from None
             is_full = "disk is full" in str(error) or shutil.disk_usage(self.path.parent).free < _NO_ROOM
             raise StorageError(f"{self.path}: {'the disk is full' if is_full else error}", disk_full=is_full) from None
-        except msgspec.DecodeError:
-            raise self._damaged("a stored record cannot be read") from None
+        except (msgspec.DecodeError, orjson.JSONDecodeError, UnicodeDecodeError):
+            raise self.damaged("a stored record cannot be read") from None
         except OSError as error:
             if error.filename is None:
                 raise

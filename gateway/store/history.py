@@ -52,6 +52,8 @@ class History:
         start, end = -END_OF_TIME if start is None else start, END_OF_TIME if end is None else end
         with self._db.snapshot():
             tail = sorted(row for each in series for row in self._tail.of(each, start, end))
+        if self._db.avoids_history:
+            return iter(tail)
         size, columns = max(8, _READ_AHEAD // max(1, len(series))), "time, series, value, flags, channel"
         folded = (chain.from_iterable(self._blocks(columns, each, start, end, size, size)) for each in series)
         rows = iter(heapq.merge(tail, *folded))

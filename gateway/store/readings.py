@@ -27,7 +27,7 @@ _TRIM_ROWS = 2000
 _INSERT = "INSERT OR FAIL INTO history (series, flags, channel, time, value) VALUES (?1, ?2, ?3, ?4, ?5)"
 _INSERTS = {count: _INSERT + ", (?1, ?2, ?3, ?, ?)" * (count - 1) for count in (512, 64, 8, 1)}
 """By the readings that they take. Many in one statement halve the cost of each."""
-_FOLD = "INSERT OR FAIL INTO history (time, series, value, flags, channel) VALUES (?, ?, ?, ?, ?)"
+_FOLD = "INSERT OR IGNORE INTO history (time, series, value, flags, channel) VALUES (?, ?, ?, ?, ?)"
 _FOLD_BLOCK = 100
 
 
@@ -56,7 +56,7 @@ class Readings:
         return found
 
     def _find_newest(self, series: int) -> int:
-        folded = self._db.value("SELECT max(time) FROM history WHERE series = ?", series)
+        folded = self._ask_history("SELECT max(time) FROM history WHERE series = ?", series)
         unfolded = [row[0] for row in self._tail.of(series, -END_OF_TIME, END_OF_TIME)[-1:]]
         self._newest[series] = newest = max([-END_OF_TIME if folded is None else int(folded), *unfolded])
         return newest
@@ -64,8 +64,10 @@ class Readings:
     def _value_at(self, series: int, time: int) -> Value | None:
         for row in self._tail.of(series, time, time + 1):
             return row[2]
-        value: Value | None = self._db.value("SELECT value FROM history WHERE series = ? AND time = ?", series, time)
-        return value
+        return self._ask_history("SELECT value FROM history WHERE series = ? AND time = ?", series, time)
+
+    def _ask_history(self, sql: str, *parameters: int) -> Value | None:
+        return None if self._db.avoids_history else self._db.value(sql, *parameters)
 
     def add_table(self, fitting: Fitting, table: Table, flags: int, *, replace: bool) -> list[dict[int, Value]]:
         """`add` for rows whose times rise. Returns, for each column, the values that were there, by their time.
@@ -177,7 +179,8 @@ class Readings:
         rows, self._unwritten = self._unwritten, []
         if rows:
             length = self._append(runs.of_rows(rows)) - self._tail.start
-            if length >= FOLD_AT and length >= min(_WORTH_A_PAGE * self._series.count(), 3 * FOLD_AT):
+            is_due = length >= FOLD_AT and length >= min(_WORTH_A_PAGE * self._series.count(), 3 * FOLD_AT)
+            if is_due and not self._db.avoids_history:
                 self._fold()
 
     def _append(self, encoded: Iterable[tuple[int, bytes]]) -> int:

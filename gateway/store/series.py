@@ -72,7 +72,9 @@ class Series:
 
     def _template(self, channel: int) -> Item:
         sql = "SELECT fitting, sensor, unit FROM channels JOIN series ON series.id = series WHERE channels.id = ?"
-        [(fitting_id, sensor, unit)] = self._db.execute(sql, [channel])
+        if not (found := self._db.execute(sql, [channel]).fetchall()):
+            raise self._db.damaged("a reading belongs to no series")
+        [(fitting_id, sensor, unit)] = found
         fitting = self._devices.fitting(fitting_id)
         self._templates[channel] = template = {
             "seq": None,

@@ -39,6 +39,7 @@ class Span(Struct, frozen=True):
     ever_synchronised: bool
     earliest: int  # no reading with this span's number is older
     alerts_before: int  # the newest alert that was not dated by this clock
+    open_before: list[int] = []  # those of the older alerts that it may date the end of
     has_all_timers: bool = False  # those of earlier boots have been put on this clock too
     step: Step | None = None  # that began it
 

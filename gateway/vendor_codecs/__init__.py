@@ -14,7 +14,7 @@ from time import monotonic
 import orjson
 
 from gateway.codecs import carried
-from gateway.errors import Rejection
+from gateway.errors import Rejection, needs_extra
 from gateway.model import Decoded, Sample
 
 MAX_SOURCE_BYTES = 1024 * 1024
@@ -27,7 +27,7 @@ def is_script(partnumber: str | None) -> bool:
 
 def source(file: Path) -> str:
     if not find_spec("quickjs"):
-        raise Rejection("undecodable", "JavaScript codecs need the js extra: in the checkout, `pip install '.[js]'`")
+        raise Rejection("undecodable", needs_extra("js"))
     try:
         if not file.is_file() or file.stat().st_size > MAX_SOURCE_BYTES:
             raise Rejection("undecodable", f"the codec {file} is not a file of up to 1 MiB")

@@ -7,6 +7,8 @@ a heap until it could first be overdue, so an uplink costs the watch nothing and
 import heapq
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.model import OFFLINE, Device, Health
@@ -42,7 +44,8 @@ class Watch:
         now, alive = clock.now(), store.meta.get("alive")
         with store.transaction():
             self._pause_all(alive or 0, now)
-            self._untold_gap = self._tell_of_gap(alive, now) if alive else None
+            self._gap, self._gap_alert = (alive, now) if alive else None, 0
+            self._tell_of_gap()
             self.beat()
 
     def configure(self, config: Config) -> None:
@@ -83,19 +86,24 @@ class Watch:
             pauses.begin(min(since, now))
             self._pauses.put(name, pauses)
 
-    def _tell_of_gap(self, stopped: int, started: int) -> tuple[int, int] | None:
-        """Returns one that seems too short to tell of, since a slow clock may be hiding its length."""
-        if started - stopped < self._shortest_limit:
-            return stopped, started
+    def _tell_of_gap(self) -> None:
+        """Again after a step, since a slow clock hides some or all of its length."""
+        if not self._gap:
+            return
+        alerts, (stopped, started) = self._store.alerts, self._gap
         message = f"rimegate was not running for {duration_text(started - stopped)}, so nothing was monitored"
         with self._store.transaction():
-            self._store.alerts.open(MONITORING_GAP, None, stopped, message, closed=started, severity="warning")
-        return None
+            for told in alerts.among([self._gap_alert]):
+                alerts.correct(replace(told, message=message))
+            if not self._gap_alert and started - stopped >= self._shortest_limit:
+                alerts.open(MONITORING_GAP, None, stopped, message, closed=started, severity="warning")
+                self._gap_alert = alerts.newest()
 
     def _follow_clock(self) -> None:
         span = steps.follow(self._store, self._clock)
-        if span.number != self._span.number and span.step and self._untold_gap:
-            self._untold_gap = self._tell_of_gap(*map(span.step.moved, self._untold_gap))
+        if span.number != self._span.number and span.step and self._gap:
+            self._gap = span.step.moved(self._gap[0]), span.step.moved(self._gap[1])
+            self._tell_of_gap()
         self._span = span
         spans.move_some(self._store)
 

@@ -45,7 +45,8 @@ def _next_span(store: Store, clock: Clock, standing: Standing) -> Span:
     old, now = spans.current(store), clock.now()
     ever = standing == "synchronised" or bool(old and old.ever_synchronised)
     number, newest_alert = old.number + 1 if old else 1, store.alerts.newest()
-    new = Span(number, clock.boot_id, clock.booted(), standing, ever, now - _OLDEST_SAMPLE, newest_alert)
+    open_alerts = [] if standing == "synchronised" else [alert.id for alert in store.alerts.all_open()]
+    new = Span(number, clock.boot_id, clock.booted(), standing, ever, now - _OLDEST_SAMPLE, newest_alert, open_alerts)
     if not old or old.boot_id != new.boot_id:
         if standing == "doubtful" and not ever:
             _distrust_sensors(store)
@@ -69,8 +70,24 @@ def _next_span(store: Store, clock: Clock, standing: Standing) -> Span:
     if was_right:
         return new
     spans.plan_move(store, Move(old.number, offset, old.earliest, now - offset + _OLDEST_SAMPLE))
-    store.alerts.move(old.alerts_before, offset, lambda box: _is_stamped(store.links.get(box)))
-    return replace(new, earliest=old.earliest + offset, alerts_before=old.alerts_before)
+    _move_alerts(store, old, step)
+    return replace(new, earliest=old.earliest + offset, alerts_before=old.alerts_before, open_before=old.open_before)
+
+
+def _move_alerts(store: Store, span: Span, step: Step) -> None:
+    """Redates what a wrong clock dated. A breach goes with its box's readings, and may be from an earlier boot."""
+    for alert in store.alerts.among(span.open_before, or_after=span.alerts_before):
+        is_new = alert.id > span.alerts_before
+        alert.actions = [
+            replace(each, time=each.time + step.offset) if span.booted <= each.time <= step.seen - step.offset else each
+            for each in alert.actions
+        ]
+        if not alert.breach or _is_stamped(store.links.get(alert.deviceid or "")):
+            alert.opened = step.moved(alert.opened) if is_new else alert.opened
+            alert.closed = alert.closed and max(alert.opened, step.moved(alert.closed))
+            if alert.breach and is_new:
+                alert.breach.since = step.moved(alert.breach.since)
+        store.alerts.correct(alert)
 
 
 def _is_stamped(link: Link | None) -> bool:
@@ -101,6 +118,8 @@ def _move_timers(store: Store, step: Step) -> None:
         pauses.spans = [(step.moved(start), step.moved(end)) for start, end in pauses.spans]
         pauses.since = pauses.since and step.moved(pauses.since)
         store.rule_states.pauses.put(name, pauses)
+    for name, cursor in store.cursors.all().items():
+        store.cursors.put(name, replace(cursor, left=cursor.left and step.moved(cursor.left)))
     if alive := store.meta.get("alive"):
         store.meta.put("alive", step.moved(alive))
     store.alerts.notices.move(step.since, step.offset)
