@@ -171,7 +171,7 @@ def test_without_the_geo_extra_the_reply_says_how_to_install_it(site):
     (site.folder / "sitecustomize.py").write_text("import sys\nsys.modules['sklearn'] = None")
     server = Server(site, env={"PYTHONPATH": str(site.folder)})
     reply = server.pipe(stage("positions", source="cafe"), stage("clusterkmeans", clusters=1))
-    assert (reply.status_code, "pip install 'rimegate[geo]'" in reply.text) == (400, True)
+    assert (reply.status_code, "pip install '.[geo]'" in reply.text) == (400, True)
 
 
 def test_the_server_starts_without_the_query_machinery():
