@@ -4,7 +4,7 @@ import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime, tzinfo
 from itertools import islice
 from pathlib import Path
@@ -36,7 +36,6 @@ _OUTCOMES = {
     "footer": "lines of footer left out",
 }
 _PREVIEW = 12
-_SWITCH_S = 0.0002  # how long the parser may keep SQLite's thread waiting for the interpreter
 
 
 class _Run:
@@ -55,14 +54,18 @@ class _Run:
         session = self._session
         importer = Importer(session.store, session.config, name, self._settings, followed=followed, replace=replace)
         recorder, self._examples = Recorder(session.store, session.config), importer.examples
-        if not session.store.database.daemon_lock.is_claimed():  # a daemon needs the gaps between commits
-            steps = _read_ahead(steps)
-        for step in steps:
-            with session.store.transaction():
-                session.store.readings.is_awaited = session.store.cursors.slowest("readings") is not None
-                self.counts += importer.commit(step, recorder, session.clock.now())
-                session.store.trim()
-            self._note(step)
+        store = session.store
+        is_alone = not store.database.daemon_lock.is_claimed()  # a daemon needs the gaps between commits
+        with ThreadPoolExecutor(1) as parser:
+            coming: Future[Step | None] | None = None
+            while step := coming.result() if coming else next(steps, None):
+                with store.transaction():
+                    store.readings.is_awaited = store.cursors.slowest("readings") is not None
+                    self.counts += importer.commit(step, recorder, session.clock.now())
+                    store.trim()
+                    # It parses during the commit. Any sooner, the two would only contend for the interpreter.
+                    coming = parser.submit(next, steps, None) if is_alone else None
+                self._note(step)
         self._report("stored")
 
     def preview(self, steps: Iterator[Step]) -> None:
@@ -150,16 +153,6 @@ class _Run:
             | pinning.settings_of(layout)
             | {"only": settings.only, "time_formula": settings.time_formula}
         )
-
-
-def _read_ahead(steps: Iterator[Step]) -> Iterator[Step]:
-    """Parses the next block while SQLite works on this one."""
-    sys.setswitchinterval(_SWITCH_S)
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, steps, None)
-        while step := coming.result():
-            coming = thread.submit(next, steps, None)
-            yield step
 
 
 def _describe(layout: Layout) -> None:
