@@ -1,8 +1,8 @@
-"""Every page over HTTP, at 40 and at 1,000 devices, with a week and with a year of history.
+"""Every page and list over HTTP, from 40 to 10,000 devices and from a week to three years of history.
 
     python bench/pages.py FOLDER [--prepare]
 
-FOLDER keeps the four sites (0.9 GB); `--prepare` only makes them. The watched probe has the whole history, with a
+FOLDER keeps the four sites (1 GB); `--prepare` only makes them. The watched probe has the whole history, with a
 defrost four times a day. The five other sensors, which the pages chart only when asked, have a day. A reading is
 committed before each timed request, as on a live site. Run it within an hour of preparing, or the values are stale.
 """
@@ -28,7 +28,7 @@ from gateway.store.states import Link
 from gateway.times import DAY, MINUTE
 
 STEP = 20 * MINUTE
-SITES = [(devices, days) for devices in (40, 1000) for days in (7, 365)]
+SITES = [(40, 7), (40, 1095), (1000, 365), (10_000, 7)]
 CONFIG = """site = "bench"
 timezone = "America/New_York"
 trigger = [{{ name = "warm", sensor = "probe_temperature", above = -15, for = "45min" }}]
@@ -49,6 +49,13 @@ PAGES = {  # and how many times each is timed
     "/gateway": 5,
     "/report": 5,
     "/login": 5,
+    "/api/devices": 5,
+    "/api/alerts?all=true": 5,
+    "/api/readings?from=1h": 5,
+    "/api/readings?device=unit7": 5,
+    "/jets/streams/bench/bench/devices?deviceId=unit7": 5,
+    "/metrics": 5,
+    "/healthz": 5,
     f"/report/made?device=unit7&first={YEAR_AGO}": 1,
     f"/report/made?first={WEEK_AGO}": 1,
 }
