@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from msgspec import Struct
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -17,12 +18,22 @@ _BACKLOG_BYTES, _BATCH_BYTES, _BATCH = 32 * 1024, 1024 * 1024, 500
 _QOS_0 = "the feed arrives at QoS 0, which no broker queues: what is sent while rimegate is away is lost"
 
 
+class _Arrival(Struct, gc=False):
+    """All that is kept of paho's message, which is large, and quickest to free at once."""
+
+    topic: str
+    body: bytes
+    retained: bool
+    mid: int
+    qos: int
+
+
 class MqttFeed(Input):
     def __init__(self, name: str, settings: MqttInput, runtime: Runtime) -> None:
         super().__init__(name, runtime)
         tls.check(settings)
         self._settings, self._courier = settings, Courier(name, settings, runtime)
-        self._arrived: list[MQTTMessage] = []
+        self._arrived: list[_Arrival] = []
         self._granted: list[ReasonCode] = []
         self._saw_qos_0 = False
 
@@ -59,8 +70,15 @@ class MqttFeed(Input):
             total += size
 
     def _prepare(self, client: Client) -> None:
-        client.on_message = lambda _client, _data, message: self._arrived.append(message)
+        client.on_message = self._on_message
         client.on_subscribe = self._on_subscribe
+
+    def _on_message(self, _client: Any, _data: Any, message: MQTTMessage) -> None:
+        try:
+            topic = message.topic
+        except UnicodeError:
+            topic = ""
+        self._arrived.append(_Arrival(topic, bytes(message.payload), message.retain, message.mid, message.qos))
 
     def _subscribe(self, client: Client) -> None:
         """The broker's session remembers topics that have left the config, so we must too."""
@@ -82,17 +100,17 @@ class MqttFeed(Input):
         if not arrived:
             return
         now = self._clock.now()
-        messages = [Message(self.name, bytes(each.payload), now, each.retain) for each in arrived]
+        messages = [Message(self.name, each.body, now, each.retained) for each in arrived]
 
         def take() -> None:
             self._runtime.intake.take(messages)
-            for packet, message in zip(arrived, messages, strict=True):
-                self._courier.note(_topic(packet), message.body)
+            for each in arrived:
+                self._courier.note(each.topic, each.body)
 
         await self._runtime.write(take)
-        for message in arrived:
-            client.ack(message.mid, message.qos)
-            self._saw_qos_0 |= not message.qos and not message.retain
+        for each in arrived:
+            client.ack(each.mid, each.qos)
+            self._saw_qos_0 |= not each.qos and not each.retained
 
     def _report(self) -> None:
         refused = [topic for topic, code in zip(self._settings.topics, self._granted, strict=False) if code.is_failure]
@@ -101,10 +119,3 @@ class MqttFeed(Input):
         else:
             lossy = self._saw_qos_0 or any(code.value == 0 for code in self._granted)
             self.report(Health(True, _QOS_0 if lossy else ""))
-
-
-def _topic(packet: MQTTMessage) -> str:
-    try:
-        return packet.topic
-    except UnicodeError:
-        return ""
