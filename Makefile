@@ -16,7 +16,7 @@ bench: .venv/installed-dev .venv/peers/node_modules
 	@.ci/need mosquitto:mosquitto
 	$(PYTHON) -m venv .venv/default
 	.venv/default/bin/pip install --quiet .
-	$(BIN)/python -m bench.peers load rimegate node-red-outbox node-red-batched --runs 3
+	$(BIN)/python -m bench.peers load rimegate node-red-outbox node-red-batched --runs 5
 	$(BIN)/python -m bench.peers drain rimegate -n 7680 --quiet 1
 	$(BIN)/python -m bench.peers drain rimegate -n 76800 --quiet 1
 	$(BIN)/python bench/csv_import.py

@@ -3,7 +3,8 @@
 import asyncio
 import gc
 import signal
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import structlog
 
@@ -77,37 +78,48 @@ class Daemon:
             for task in self._tasks.values():
                 if task.done():
                     task.result()
-            try:
-                with self._store.database.errors_in_words():
-                    await self._round()
-            except StorageError as error:
-                self._runtime.note_trouble(error)
-                self._read_files_again()
+            await self._round()
             # A restart may cure a database that cannot be written, but not a full disk.
             if not self._runtime.trouble or self._runtime.trouble.disk_full:
                 watchdog.feed()
             await rest(self._stopping, ROUND_S)
 
     async def _round(self) -> None:
-        self._store.database.refresh()
-        if self._runtime.trouble:
-            self._watch.beat()  # to find out whether it has passed
-            self._runtime.note_success()
-        if self._config_edits.settled(self._config.path):
-            await self._reload()
-        if self._device_edits.settled(self._config.devices.file):
-            self._apply_device_file()
-        self._record_health()
-        self._watch.round(self._health("input"))
-        self._timers.round(self._runtime.intake.recorder.ruling)
-        self._upstreams.round(self._health("upstream"), self._config.alerts.upstream_down_after)
-        self._heartbeat.round(self._health("heartbeat"), self._config.alerts.upstream_down_after)
-        self._routes.round(self._health("notify"), _NOTIFY_DOWN_AFTER)
-        review_cursors(self._store, self._config.upstreams, self._clock.now())
-        self._store.alerts.notices.gather(self._config.routes, self._clock.now())
-        self._log_alerts()
-        self._store.trim()
-        self._upkeep.round(self._config.storage)
+        with self._chore():
+            self._store.database.refresh()
+            if self._runtime.trouble:
+                self._watch.beat()  # to find out whether it has passed
+                self._runtime.note_success()
+            if self._config_edits.settled(self._config.path):
+                await self._reload()
+            if self._device_edits.settled(self._config.devices.file):
+                self._apply_device_file()
+        store, config, now = self._store, self._config, self._clock.now
+        for chore in (
+            self._record_health,
+            lambda: self._watch.round(self._health("input")),
+            lambda: self._timers.round(self._runtime.intake.recorder.ruling),
+            lambda: self._upstreams.round(self._health("upstream"), config.alerts.upstream_down_after),
+            lambda: self._heartbeat.round(self._health("heartbeat"), config.alerts.upstream_down_after),
+            lambda: self._routes.round(self._health("notify"), _NOTIFY_DOWN_AFTER),
+            lambda: review_cursors(store, config.upstreams, now()),
+            lambda: store.alerts.notices.gather(config.routes, now()),
+            self._log_alerts,
+            store.trim,
+            lambda: self._upkeep.round(config.storage),
+        ):
+            with self._chore():
+                chore()
+
+    @contextmanager
+    def _chore(self) -> Iterator[None]:
+        """One that meets a damaged page must not keep the others from raising alarms."""
+        try:
+            with self._store.database.errors_in_words():
+                yield
+        except StorageError as error:
+            self._runtime.note_trouble(error)
+            self._read_files_again()
 
     def _health(self, heading: str) -> dict[str, Health]:
         return {name: part.worker.health for (each, name), part in self._parts.items() if each == heading}

@@ -47,6 +47,7 @@ def of_gateway(store: Store, config: Config) -> Item:
             ],
             "notify": [{"name": name, **state("notify", name)} for name in config.routes],
             "heartbeat": config.heartbeat and state("heartbeat"),
+            "web": config.web and state("web"),
             "alerts": store.alerts.items(),
             "disk": {
                 "database_bytes": store.database.size(),

@@ -11,7 +11,7 @@ from gateway.clock import Clock
 from gateway.config.storage import Storage
 from gateway.errors import StorageError
 from gateway.store import Store, retention
-from gateway.times import DAY, HOUR
+from gateway.times import DAY
 
 DISK_ALERT, LOG_ALERT, DAMAGE_ALERT = "disk", "write-ahead-log", "database-damaged"
 _MB = 10**6
@@ -23,7 +23,7 @@ class Upkeep:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
         self._dropping: Iterator[None] = iter(())
-        self._started = self._last_pass = self._next_pass = clock.monotonic()
+        self._next_pass = clock.monotonic()
         self._verdict: list[str | None] = []
         self._has_told_of_damage = False  # that was met while running, which the check may have come too early for
 
@@ -66,22 +66,20 @@ class Upkeep:
         self._settle(LOG_ALERT, held if log_bytes > _LARGEST_LOG else None, "it has shrunk again")
 
     def _drop_old(self, kept: int) -> None:
-        now, monotonic = self._clock.now(), self._clock.monotonic()
-        if monotonic >= self._next_pass and self._clock.trusted():
-            self._dropping = retention.drop_before(self._store, self._believable(now, monotonic) - kept)
-            # Often at first, so that a machine that is restarted every day keeps up.
-            self._next_pass = monotonic + min(DAY, kept // 10, max(HOUR, monotonic - self._started))
+        if (monotonic := self._clock.monotonic()) >= self._next_pass and self._clock.trusted():
+            self._dropping = retention.drop_before(self._store, self._believable(self._clock.now()) - kept)
+            self._next_pass = monotonic + min(DAY, kept // 10)
         with suppress(StopIteration):
             for _ in range(_STEPS_IN_A_ROUND):
                 next(self._dropping)
 
-    def _believable(self, now: int, monotonic: int) -> int:
-        """A clock that leaps years ahead must not take the history with it, so this gains on it only slowly."""
+    def _believable(self, now: int) -> int:
+        """A clock that leaps years ahead must not take the history with it, so a leap counts as a day."""
         with self._store.transaction():
-            before = self._store.meta.get("retention_time") or now
-            time = min(now, before + 2 * (monotonic - self._last_pass))
-            self._store.meta.put("retention_time", max(time, before))
-        self._last_pass = monotonic
+            believed, shown = self._store.meta.get("retention") or (now, now)
+            time = min(now, believed + 2 * min(max(0, now - shown), DAY))
+            may_be_slow = time < believed and self._clock.standing() != "synchronised"
+            self._store.meta.put("retention", (believed if may_be_slow else time, now))
         return int(time)
 
     def _settle(self, rule: str, problem: str | None, outcome: str) -> None:

@@ -286,10 +286,11 @@ def test_a_breach_from_before_a_power_cut_keeps_its_start(site):
     ]
 
 
-def test_an_outage_that_a_slow_clock_hid_in_part_gets_its_true_length(site):
+@pytest.mark.parametrize("behind", [4 * HOUR, 6 * HOUR + 5000, 6 * HOUR + 20 * MINUTE, -2 * DAY])
+def test_an_outage_gets_its_true_length_whatever_the_clock_showed_at_the_boot(site, behind):
     pi = Pi(site, WARM, standing="synchronised")
     pi.run_to(61)
-    pi.power_cut(6 * HOUR, behind=4 * HOUR)
+    pi.power_cut(6 * HOUR, behind)
     pi.run_to(446)
     pi.synchronise()
     pi.run_to(450)
@@ -306,3 +307,13 @@ def test_a_step_does_not_end_the_week_of_an_upstream_that_left_the_config(site):
     pi.run_to(1)
     review_cursors(pi.store, [], pi.clock.now())
     assert pi.alerts("rule", "state") == [("upstream-removed", "open")]
+
+
+def test_a_step_of_a_clock_that_was_right_shows_no_outage(site):
+    pi = Pi(site, WARM, standing="synchronised")
+    pi.power_cut(MINUTE, behind=0)
+    pi.synchronise()
+    pi.run_to(30)
+    pi.clock.wall += 6 * HOUR
+    pi.run_to(35)
+    assert site.alerts("monitoring-gap") == []

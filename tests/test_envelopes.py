@@ -73,6 +73,11 @@ def test_other_events_and_our_own_output_are_no_uplinks(event):
     assert identify(json.dumps(event).encode()) is None
 
 
+def test_a_relay_may_write_an_empty_list_as_an_empty_object_and_the_other_way_round():
+    assert identify(tts(f_port=2, frm_payload="AQ==", rx_metadata={})).payload == b"\1"
+    assert identify(json.dumps({"device_eui": FREEZER, "radio": [], "data": {"payload_hex": "01"}}).encode()).payload
+
+
 def test_a_line_has_port_2_unless_it_says_otherwise():
     assert identify(b"a8:40:41:00:00:00:00:01, CBAD").port == 2
     got = identify(f"{FREEZER},cbad,3,,-100".encode())

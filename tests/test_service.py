@@ -118,6 +118,13 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=29", "--no-pager", UNIT], check=True)
 
 
+def test_status_says_why_the_web_server_is_down(site, exits):
+    taken = exits.enter_context(socket.create_server(("127.0.0.1", 0)))
+    site.configure(f'[web]\nlisten = "127.0.0.1:{taken.getsockname()[1]}"')
+    site.start()
+    wait_for(lambda: "Web: down: Address already in use" in site.run("status").stdout)
+
+
 def test_the_daemon_keeps_its_claim_when_it_asks_for_its_own_status(site):
     lock = site.open().store.database.daemon_lock
     assert lock.claim()

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from gateway.cli import main
 from gateway.config.storage import Storage
 from gateway.errors import StorageError
-from gateway.store import dead_letters, readings, unknown
+from gateway.store import dead_letters, readings, spans, unknown
 from gateway.store.radio import Session, Sessions
 from gateway.upkeep import Upkeep
 from tests import fixtures
@@ -99,15 +99,22 @@ def test_restarts_do_not_hurry_retention_and_a_boot_in_the_past_does_not_stall_i
     settings = Storage(retention=30 * DAY)
     for wall in (NOON, *[NOON + 3650 * DAY] * 30, 1000):
         site.clock.reboot(wall)
+        site.clock.is_known = wall != 1000
         Upkeep(site.store, site.clock).round(settings)
-    assert site.values() == [3.39]
-    for day in range(31):
+    for day in range(31):  # on for a moment each day
         site.clock.reboot(NOON + day * DAY)
-        upkeep = Upkeep(site.store, site.clock)
-        for _ in range(24):
-            upkeep.round(settings)
-            site.clock.advance(HOUR)
-        assert day in (28, 29) or site.values() == [3.39] * (day < 28)
+        Upkeep(site.store, site.clock).round(settings)
+        assert site.values() == [3.39] * (day < 30)
+
+
+def test_retention_that_began_on_a_fast_clock_is_still_wary_of_a_leap(site):
+    site.open()
+    for wall in (NOON + 3650 * DAY, NOON, NOON + 730 * DAY):
+        site.clock.reboot(wall)
+        Upkeep(site.store, site.clock).round(Storage(retention=30 * DAY))
+        if wall == NOON:
+            site.take(uplink())
+    assert site.values() == [3.39]
 
 
 def test_the_log_stays_small_while_an_export_is_left_unread(site):
@@ -154,7 +161,9 @@ def test_damage_deep_in_the_file_raises_an_alert_while_monitoring_goes_on(site, 
     far = FarFile(site, None, exits)
     fill(site, 3000)
     site.configure(mqtt_input(broker.url) + far.config + WARM)
-    wreck_history(site)
+    with site.open().store.transaction():  # as a step of the clock leaves it
+        spans.plan_move(site.store, spans.Move(1, HOUR, NOON, NOON + DAY))
+    wreck_history(site.open())
     site.start()
     assert "is damaged" in wait_for(lambda: site.alerts("database-damaged"))[0]["message"]
     assert "is damaged" in site.run("backup", site.folder / "copy", exit_code=1).stderr

@@ -91,8 +91,8 @@ def status(session: Session, as_json: bool) -> None:
     )
     if report["clock"]:
         click.echo(f"Clock: {report['clock']}.")
-    if heartbeat := report["heartbeat"]:
-        click.echo(f"Heartbeat: {': '.join(filter(None, heartbeat.values()))}.")
+    for heading in filter(report.get, ("heartbeat", "web")):
+        click.echo(f"{heading.capitalize()}: {': '.join(filter(None, report[heading].values()))}.")
     for heading, keys in (
         ("inputs", ("name", "state", "messages", "detail")),
         ("upstreams", ("name", "state", "backlog", "detail")),

@@ -5,9 +5,9 @@ Values are `Any`, and are checked by `fields`, since servers also write numbers 
 
 from base64 import b64decode
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import UNSET, Raw, Struct, field, structs
+from msgspec import UNSET, Meta, Raw, Struct, field, structs
 
 from gateway.envelopes import fields
 from gateway.errors import Rejection
@@ -15,6 +15,9 @@ from gateway.model import Uplink
 
 _ABSENT = Raw()
 _AWS_NO_PORT = 225
+# Relays in Lua and PHP cannot tell an empty list from an empty object.
+_NoList = Annotated[dict[Any, Any], Meta(max_length=0)] | None
+_NoObject = tuple[()] | None
 
 
 class _Members(Struct, gc=False):
@@ -47,8 +50,8 @@ class _Campus(Format):
         sensors: Raw = _ABSENT
 
     device_eui: Any
-    radio: Radio | None = None
-    data: Data | None = None
+    radio: Radio | _NoObject = None
+    data: Data | _NoObject = None
 
     def uplink(self) -> Uplink | None:
         radio, data = self.radio or self.Radio(), self.data or self.Data()
@@ -76,7 +79,7 @@ class _ThingsStack(Format):
         f_cnt: Any = 0
         frm_payload: Any = None
         received_at: Any = None
-        rx_metadata: list[_Receiver] | None = None
+        rx_metadata: list[_Receiver] | _NoList = None
         decoded_payload: Raw = _ABSENT
         app_s_key: Any = None
 
@@ -108,7 +111,7 @@ class _ChirpStack4(Format, rename="camel"):
     f_cnt: Any = 0
     data: Any = None
     time: Any = None
-    rx_info: list[_Receiver] | None = None
+    rx_info: list[_Receiver] | _NoList = None
     object: Raw = _ABSENT
     join_server_context: Any = None
 
@@ -137,7 +140,7 @@ class _ChirpStack3(Format, rename="camel"):
     f_cnt: Any = 0
     data: Any = UNSET
     published_at: Any = None
-    rx_info: list[Receiver] | None = None
+    rx_info: list[Receiver] | _NoList = None
     object: Raw = _ABSENT
     object_text: str | None = field(default=None, name="objectJSON")
 
@@ -159,14 +162,14 @@ class _Helium(Format):
     class Decoded(_Members):
         payload: Raw = _ABSENT
 
-    hotspots: list[_Receiver] | None
+    hotspots: list[_Receiver] | _NoList
     type: Any = "uplink"
     dev_eui: Any = None
     port: Any = None
     fcnt: Any = None
     payload: Any = None
     reported_at: Any = None
-    decoded: Decoded | None = None
+    decoded: Decoded | _NoObject = None
 
     def uplink(self) -> Uplink | None:
         if self.type != "uplink":
@@ -190,7 +193,7 @@ class _Loriot(Format):
     data: Any = None
     encdata: Any = None
     ts: Any = None
-    gws: list[_Receiver] | None = None
+    gws: list[_Receiver] | _NoList = None
     rssi: Any = None
     snr: Any = 0
 
@@ -218,7 +221,7 @@ class _AwsRadio(_Members, rename="pascal"):
     fport: Any = None
     f_cnt: Any = None
     timestamp: Any = None
-    gateways: list[Receiver] | None = None
+    gateways: list[Receiver] | _NoList = None
 
 
 class _Aws(Format, rename="pascal"):
@@ -271,14 +274,14 @@ class _ThingPark(Format):
 
 class _EverynetParams(_Members):
     class Radio(_Members):
-        hardware: _Receiver | None = None
+        hardware: _Receiver | _NoObject = None
 
     port: Any = None
     counter_up: Any = None
     payload: Any = None
     encrypted_payload: Any = None
     rx_time: Any = None
-    radio: Radio | None = None
+    radio: Radio | _NoObject = None
 
 
 class _Everynet(Format):

@@ -41,6 +41,7 @@ class Database:
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path, self.is_read_only = path.resolve(), read_only
         self.damage: str | None = None
+        self.history_is_damaged = False
         self.deadline = math.inf
         """When a read-only connection gives up, by `time.monotonic`."""
         self.before_commit: list[Callable[[], None]] = []
@@ -95,8 +96,16 @@ class Database:
 
     @property
     def avoids_history(self) -> bool:
-        """Once damage is met, writers keep to the log, so that one bad page of history stops no alarm or delivery."""
-        return bool(self.damage) and not self.is_read_only and self._connection.in_transaction
+        """Writers keep to the log once history has failed them, so that one bad page stops no alarm or delivery."""
+        return self.history_is_damaged and not self.is_read_only and self._connection.in_transaction
+
+    @contextmanager
+    def using_history(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            self.history_is_damaged |= type(error) is sqlite3.DatabaseError
+            raise
 
     def damaged(self, cause: object) -> StorageError:
         self.damage = f"{self.path} is damaged: {cause}. {files.WAY_BACK}"

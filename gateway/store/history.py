@@ -141,7 +141,9 @@ class History:
     def _blocks(self, columns: str, series: int, start: int, end: int, first: int, later: int) -> Iterator[list[Any]]:
         """A cursor that was left half read would keep the connection in the past."""
         sql, size = f"SELECT {columns} {_IN_SPAN} ORDER BY time LIMIT ?4", first
-        while start < end and (block := self._db.execute(sql, (series, start, end, size)).fetchall()):
+        while start < end:
+            with self._db.using_history():
+                block = self._db.execute(sql, (series, start, end, size)).fetchall()
             self._db.check_deadline()
             yield block
             start, size = block[-1][0] + 1 if len(block) == size else end, later

@@ -67,7 +67,8 @@ class Readings:
         return self._ask_history("SELECT value FROM history WHERE series = ? AND time = ?", series, time)
 
     def _ask_history(self, sql: str, *parameters: int) -> Value | None:
-        return None if self._db.avoids_history else self._db.value(sql, *parameters)
+        with self._db.using_history():
+            return None if self._db.avoids_history else self._db.value(sql, *parameters)
 
     def add_table(self, fitting: Fitting, table: Table, flags: int, *, replace: bool) -> list[dict[int, Value]]:
         """`add` for rows whose times rise. Returns, for each column, the values that were there, by their time.
@@ -80,7 +81,8 @@ class Readings:
             stored: dict[int, Value] = {}
             if column.count():
                 series, channel = self._series.ids[fitting.id, column.sensor, column.unit]
-                stored, new = self._add_column((series, flags, channel), table.times, column, replace)
+                with self._db.using_history():
+                    stored, new = self._add_column((series, flags, channel), table.times, column, replace)
                 logged.append(((series, flags, channel), new))
             found.append(stored)
         if self.is_awaited:
@@ -195,8 +197,9 @@ class Readings:
         rows = sorted(self._tail.rows, key=itemgetter(1))
         whole = len(rows) - len(rows) % _FOLD_BLOCK
         blocks = (list(chain(*rows[at : at + _FOLD_BLOCK])) for at in range(0, whole, _FOLD_BLOCK))
-        self._db.executemany(_FOLD + ", (?, ?, ?, ?, ?)" * (_FOLD_BLOCK - 1), blocks)
-        self._db.executemany(_FOLD, rows[whole:])
+        with self._db.using_history():
+            self._db.executemany(_FOLD + ", (?, ?, ?, ?, ?)" * (_FOLD_BLOCK - 1), blocks)
+            self._db.executemany(_FOLD, rows[whole:])
         self._tail.start_at(self.head())
 
     def _forget(self) -> None:

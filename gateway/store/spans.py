@@ -76,9 +76,9 @@ def plan_move(store: Store, move: Move) -> None:
 
 def move_some(store: Store) -> None:
     """One short transaction of the oldest move, if there is any."""
-    if not store.meta.get("moves"):
+    if not store.meta.get("moves") or store.database.history_is_damaged:
         return
-    with store.transaction():
+    with store.transaction(), store.database.using_history():
         moves = msgspec.convert(store.meta.get("moves"), list[Move])
         move, room = moves[0], _ROWS_AT_ONCE
         store.readings.fold()

@@ -39,12 +39,15 @@ class Watch:
         self._store, self._clock = store, clock
         self._pauses, self._slept = store.rule_states.pauses, clock.slept()
         self._span = steps.follow(store, clock)
+        self._was_synchronised = self._span.standing == "synchronised"  # after which a step says nothing of the start
         self._inputs = Outages(store, clock, "input", "its devices are not monitored")
         self.configure(config)
         now, alive = clock.now(), store.meta.get("alive")
         with store.transaction():
             self._pause_all(alive or 0, now)
-            self._gap, self._gap_alert = (alive, now) if alive else None, 0
+            boot_id, last_beat = store.meta.get("last_beat") or (clock.boot_id, now)
+            self._has_rebooted = boot_id != clock.boot_id  # then no step of this clock bears on when it stopped
+            self._gap, self._gap_alert = (last_beat if self._has_rebooted else alive or now, now), 0
             self._tell_of_gap()
             self.beat()
 
@@ -61,7 +64,8 @@ class Watch:
         """Records that the daemon runs."""
         with self._store.transaction():
             steps.follow(self._store, self._clock)
-            self._store.meta.put("alive", self._clock.now())
+            self._store.meta.put("alive", now := self._clock.now())  # steps move this one
+            self._store.meta.put("last_beat", (self._clock.boot_id, now))
         self._last_beat = self._clock.monotonic()
 
     def round(self, inputs: Mapping[str, Health]) -> None:
@@ -88,23 +92,22 @@ class Watch:
 
     def _tell_of_gap(self) -> None:
         """Again after a step, since a slow clock hides some or all of its length."""
-        if not self._gap:
-            return
         alerts, (stopped, started) = self._store.alerts, self._gap
-        message = f"rimegate was not running for {duration_text(started - stopped)}, so nothing was monitored"
+        message = f"rimegate was not running for {duration_text(max(0, started - stopped))}, so nothing was monitored"
         with self._store.transaction():
             for told in alerts.among([self._gap_alert]):
-                alerts.correct(replace(told, message=message))
+                alerts.correct(replace(told, opened=stopped, closed=max(stopped, started), message=message))
             if not self._gap_alert and started - stopped >= self._shortest_limit:
                 alerts.open(MONITORING_GAP, None, stopped, message, closed=started, severity="warning")
                 self._gap_alert = alerts.newest()
 
     def _follow_clock(self) -> None:
         span = steps.follow(self._store, self._clock)
-        if span.number != self._span.number and span.step and self._gap:
-            self._gap = span.step.moved(self._gap[0]), span.step.moved(self._gap[1])
+        if span.number != self._span.number and span.step and not self._was_synchronised:
+            (stopped, started), offset = self._gap, span.step.offset
+            self._gap = stopped if self._has_rebooted else stopped + offset, started + offset
             self._tell_of_gap()
-        self._span = span
+        self._span, self._was_synchronised = span, self._was_synchronised or span.standing == "synchronised"
         spans.move_some(self._store)
 
     def _allow_for_suspend(self, now: int) -> None:

@@ -1,5 +1,6 @@
 """uvicorn, inside the daemon's event loop."""
 
+import asyncio
 import socket
 import ssl
 import sys
@@ -69,6 +70,7 @@ async def serve(settings: Web, tls: ssl.SSLContext | None, runtime: Runtime, on_
         try:
             await server.serve([listener])
         finally:
+            asyncio.get_running_loop().remove_reader(listener)  # uvicorn leaves it there if it is stopped as it starts
             await readers.close()
             if server.started:
                 await server.shutdown([listener])

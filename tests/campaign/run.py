@@ -127,7 +127,7 @@ def _check_storage(report, rig, stored):
     report.expect_none("downlink counters used twice", (counter for counter, times in used.items() if times > 1))
     letters = rig.site.json("dead-letters", "list")
     report.expect_none("dead letters", (each["detail"] for each in letters if "appkey" not in each["message"]))
-    report.expect_none("tracebacks", rig.site.logged().split("Traceback")[1:])
+    report.expect_none("tracebacks", (each[:2000] for each in rig.site.logged().split("Traceback")[1:]))
     report.figures["readings"] = len(stored.readings)
 
 
