@@ -1,4 +1,4 @@
-"""What rules cost intake, and what timers cost a round. Run: .venv/bin/python bench/rules.py
+"""What rules cost intake, and what timers cost a round. Run, with mosquitto_pub: python bench/rules.py
 
 Intake is timed twice: through real daemons between two topics of a real broker, and in this process from the message
 to the commit, where nothing dilutes the rules' share. The variants take turns on the same uplinks, and each figure is
