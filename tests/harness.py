@@ -2,12 +2,14 @@
 
 import json
 import os
+import random
 import shutil
 import socket
 import struct
 import subprocess
 import sys
 import time
+from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -66,9 +68,23 @@ def wait_for(condition, seconds=30):
     return result
 
 
+_claims = deque(maxlen=100)
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below the ports that the kernel hands out, and claimed by name, so none is taken before its server starts."""
+    while True:
+        port, claim = random.SystemRandom().randrange(20_000, 32_000), socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0rimegate-tests-{port}")
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+            continue
+        if len(_claims) == _claims.maxlen:
+            _claims.popleft().close()
+        _claims.append(claim)
+        return port
 
 
 def is_listening(port):
