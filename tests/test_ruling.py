@@ -308,6 +308,7 @@ def test_a_devices_alerts_by_span_and_by_page(site):
         (WARM.replace("{ name", "{ appkey"), "is a secret"),
         ('[[metric]]\ntype = "mean"\noutput = "m"\nevery = "1h"', "sensor: missing"),
         ('[[notify]]\nname = "a"', "give this or url_file"),
+        ('[[notify]]\nurl = ""\nurl_file = "url"', "and not both"),
         ('[[notify]]\nurl = "ntfi://hunter2"', "Apprise does not understand it"),
         ('[[notify]]\nurl_file = "absent"', "cannot read the secret"),
         ('[heartbeat]\nurl = "file:///hunter2"', "[heartbeat] url: it must be one URL"),

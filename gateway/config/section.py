@@ -52,7 +52,7 @@ def check_limit(key: str, text: str | None) -> None:
 
 
 def check_one_url(url: str | None, file: Path | None) -> None:
-    if bool(url) == bool(file):
+    if (url is None) == (file is None):
         raise ValueError("url: give this or url_file, and not both")
     if file and re.search(r"\w\w:/", str(file)):  # the error for a missing file would quote it
         raise ValueError("url_file: it takes the name of a file; give a URL as url")

@@ -26,7 +26,7 @@ class _HttpServer(Server, frozen=True, kw_only=True):
     batch: Annotated[int, Meta(ge=1, le=1000)] = 1000
 
     def __post_init__(self) -> None:
-        check_one_url(self.url, self.url_file)
+        check_one_url(self.url or None, self.url_file)
         if self.url_file:
             return  # `with_url` checks the rest
         super().__post_init__()
