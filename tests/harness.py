@@ -72,12 +72,14 @@ _claims = deque(maxlen=100)
 
 
 def free_port():
-    """Below the ports that the kernel hands out, and claimed by name, so none is taken before its server starts."""
+    """For TCP or UDP. Below the ports that the kernel hands out, and claimed by name, so none is taken meanwhile."""
     while True:
         port, claim = random.SystemRandom().randrange(20_000, 32_000), socket.socket(socket.AF_UNIX)
         try:
             claim.bind(f"\0rimegate-tests-{port}")
             socket.create_server(("127.0.0.1", port)).close()
+            with socket.socket(type=socket.SOCK_DGRAM) as probe:
+                probe.bind(("127.0.0.1", port))
         except OSError:
             claim.close()
             continue

@@ -45,12 +45,6 @@ def txpk(datagram):
     return sent | {"phy": b64decode(sent["data"]), "token": datagram[1:3]}
 
 
-def free_udp_port():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def udp_client(port, exits):
     client = exits.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     client.connect(("127.0.0.1", port))

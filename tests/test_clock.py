@@ -255,12 +255,17 @@ def test_a_site_that_never_sees_ntp_backfills_by_its_own_clock(site):
     assert [box.report(lost=lost) for lost in (1, 1)][-1][:1] == b"\x30", "its clock is set before anything is asked"
 
 
-def test_an_alert_that_outlasts_a_power_cut_ends_at_its_true_time(site):
-    pi = Pi(site, WARM, standing="synchronised")
+def warm_through_a_power_cut(site, rule):
+    pi = Pi(site, rule, standing="synchronised")
     pi.run_to(21)
     pi.probe = -10
     pi.run_to(61)
     pi.power_cut(6 * HOUR, behind=6 * HOUR)
+    return pi
+
+
+def test_an_alert_that_outlasts_a_power_cut_ends_at_its_true_time(site):
+    pi = warm_through_a_power_cut(site, WARM)
     pi.run_to(446)
     pi.store.alerts.acknowledge(1, "night shift", pi.clock.now())
     pi.probe = -20
@@ -273,11 +278,7 @@ def test_an_alert_that_outlasts_a_power_cut_ends_at_its_true_time(site):
 
 
 def test_a_breach_from_before_a_power_cut_keeps_its_start(site):
-    pi = Pi(site, PATIENT, standing="synchronised")
-    pi.run_to(21)
-    pi.probe = -10
-    pi.run_to(61)
-    pi.power_cut(6 * HOUR, behind=6 * HOUR)
+    pi = warm_through_a_power_cut(site, PATIENT)
     pi.run_to(466)
     pi.synchronise()
     pi.run_to(470)

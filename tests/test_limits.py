@@ -15,7 +15,7 @@ from firmware_sim.formats import TOPICS
 from firmware_sim.lorawan import Label
 from firmware_sim.wires import Pty
 from tests.harness import FREEZER, NOON, TABLE, free_port, is_listening, mqtt_input, payload, uplink, wait_for
-from tests.radio import concentrator, frame, free_udp_port, pull_data, push_data, udp_client, write_table
+from tests.radio import concentrator, frame, pull_data, push_data, udp_client, write_table
 
 MIB = 1024 * 1024
 
@@ -84,7 +84,7 @@ def test_an_endless_serial_line_is_cut(site):
 
 def test_a_flood_of_forwarders_and_neighbours_leaves_memory_flat(site, exits):
     write_table(site)
-    site.configure(concentrator(port=(port := free_udp_port())))
+    site.configure(concentrator(port=(port := free_port())))
     site.start(preexec_fn=capped)
     wait_for(lambda: "no packet forwarder" in site.logged())
     client, peaks = udp_client(port, exits), []

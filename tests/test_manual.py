@@ -15,8 +15,8 @@ import pytest
 
 from firmware_sim.lorawan import Label
 from gateway import config
-from tests.harness import DAY, FREEZER, FRIDGE, HOUR, NOON, payload, uplink, wait_for
-from tests.radio import Air, concentrator, frame, free_udp_port
+from tests.harness import DAY, FREEZER, FRIDGE, HOUR, NOON, free_port, payload, uplink, wait_for
+from tests.radio import Air, concentrator, frame
 from tests.test_docs import FENCED, PAGES, code_spans
 from tests.web import Server, history, numbers, stage
 
@@ -267,7 +267,7 @@ def test_simulator(shown, sh, site):
     live, past_week = shown
     *prepare, for_ever = live.splitlines()
     sh("\n".join(prepare))
-    port = free_udp_port()
+    port = free_port()
     sh.places["127.0.0.1:1700"] = f"127.0.0.1:{port}"
     site.configure(concentrator(port=port))
     site.start()

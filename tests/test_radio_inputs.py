@@ -16,12 +16,12 @@ from firmware_sim.fleet import Fleet
 from firmware_sim.lorawan import Label
 from firmware_sim.modems import MODELS, Modem
 from firmware_sim.wires import Pty
-from tests.harness import FREEZER, STRANGER, payload, wait_for
-from tests.radio import LABEL, concentrator, frame, free_udp_port, pull_data, push_data, txpk, udp_client, write_table
+from tests.harness import FREEZER, STRANGER, free_port, payload, wait_for
+from tests.radio import LABEL, concentrator, frame, pull_data, push_data, txpk, udp_client, write_table
 
 
 def start(site):
-    port = free_udp_port()
+    port = free_port()
     write_table(site)
     site.configure(concentrator(port=port))
     site.start()
@@ -135,7 +135,7 @@ def test_bare_hex_on_a_serial_line(site):
 def test_the_simulators_forwarder_reaches_the_daemon(site):
     simulator = [Path(sys.executable).with_name("rimegate-sim"), "--devices", "2", "--loss", "0", "--speed", "600"]
     subprocess.run([*simulator, "--write-table", site.table], check=True)
-    site.configure(concentrator("EU868", port := free_udp_port()))
+    site.configure(concentrator("EU868", port := free_port()))
     site.start()
     with subprocess.Popen([*simulator, "--forwarder", f"127.0.0.1:{port}", "--region", "EU868", "--abp"]) as forwarder:
         try:

@@ -55,7 +55,8 @@ class Session:
 
             if isinstance(error, StorageError):
                 tell(config, str(error), self.clock.now())
-            elif not isinstance(error, UserError):  # whose own text could hold a secret
+            elif not isinstance(error, UserError):
+                # Only its type, since the text of an unforeseen error could hold a secret.
                 tell(config, f"it failed with {type(error).__name__}; see its log", self.clock.now())
             raise
 

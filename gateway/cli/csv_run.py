@@ -51,10 +51,9 @@ class _Run:
         gc.set_threshold(200_000)  # a block's rows hold no cycles, and walking them takes a fifth of the time
 
     def store(self, steps: Iterator[Step], name: str, *, followed: bool, replace: bool) -> None:
-        session = self._session
-        importer = Importer(session.store, session.config, name, self._settings, followed=followed, replace=replace)
-        recorder, self._examples = Recorder(session.store, session.config), importer.examples
-        store = session.store
+        session, store = self._session, self._session.store
+        importer = Importer(store, session.config, name, self._settings, followed=followed, replace=replace)
+        recorder, self._examples = Recorder(store, session.config), importer.examples
         is_alone = not store.database.daemon_lock.is_claimed()  # a daemon needs the gaps between commits
         with ThreadPoolExecutor(1) as parser:
             coming: Future[Step | None] | None = None

@@ -74,7 +74,7 @@ class Network:
             self._suspect(deviceid, "wrong key", raw, message)
             return "forged"
         if radio.has_used(deviceid, request.nonce):
-            if abs(message.received - (radio.sessions.of(deviceid)).joined) < COPY_WINDOW:
+            if abs(message.received - radio.sessions.of(deviceid).joined) < COPY_WINDOW:
                 return "repeat"
             self._suspect(deviceid, "nonce reused", raw, message)
             return "replayed"

@@ -7,8 +7,6 @@ a heap until it could first be overdue, so an uplink costs the watch nothing and
 import heapq
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
 from gateway.clock import Clock
 from gateway.config import Config
 from gateway.model import OFFLINE, Device, Health
@@ -17,9 +15,9 @@ from gateway.store import Store, spans
 from gateway.store.states import Link
 from gateway.times import MINUTE, duration_text, local_text, parse_limit
 from gateway.watch import steps
+from gateway.watch.downtime import Downtime
 from gateway.watch.outages import Outages
 
-MONITORING_GAP = "monitoring-gap"
 _ANY_INPUT = ""  # stands in for a device that no configured input has heard
 _LONGEST_HEARTBEAT = 5 * MINUTE  # how much listening a power cut can make the watch forget
 _USUAL_LIMIT = 65 * MINUTE
@@ -45,10 +43,8 @@ class Watch:
         now, alive = clock.now(), store.meta.get("alive")
         with store.transaction():
             self._pause_all(alive or 0, now)
-            boot_id, last_beat = store.meta.get("last_beat") or (clock.boot_id, now)
-            self._has_rebooted = boot_id != clock.boot_id  # then no step of this clock bears on when it stopped
-            self._gap, self._gap_alert = (last_beat if self._has_rebooted else alive or now, now), 0
-            self._tell_of_gap()
+            self._downtime = Downtime(store, clock, now)
+            self._downtime.tell(self._shortest_limit)
             self.beat()
 
     def configure(self, config: Config) -> None:
@@ -90,23 +86,11 @@ class Watch:
             pauses.begin(min(since, now))
             self._pauses.put(name, pauses)
 
-    def _tell_of_gap(self) -> None:
-        """Again after a step, since a slow clock hides some or all of its length."""
-        alerts, (stopped, started) = self._store.alerts, self._gap
-        message = f"rimegate was not running for {duration_text(max(0, started - stopped))}, so nothing was monitored"
-        with self._store.transaction():
-            for told in alerts.among([self._gap_alert]):
-                alerts.correct(replace(told, opened=stopped, closed=max(stopped, started), message=message))
-            if not self._gap_alert and started - stopped >= self._shortest_limit:
-                alerts.open(MONITORING_GAP, None, stopped, message, closed=started, severity="warning")
-                self._gap_alert = alerts.newest()
-
     def _follow_clock(self) -> None:
         span = steps.follow(self._store, self._clock)
         if span.number != self._span.number and span.step and not self._was_synchronised:
-            (stopped, started), offset = self._gap, span.step.offset
-            self._gap = stopped if self._has_rebooted else stopped + offset, started + offset
-            self._tell_of_gap()
+            self._downtime.follow_step(span.step.offset)
+            self._downtime.tell(self._shortest_limit)
         self._span, self._was_synchronised = span, self._was_synchronised or span.standing == "synchronised"
         spans.move_some(self._store)
 

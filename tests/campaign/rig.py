@@ -17,7 +17,6 @@ from gateway.web.routes import ROUTES
 from tests.campaign.servers import Broker, Sink
 from tests.campaign.sources import SOURCES
 from tests.harness import Site, free_port, wait_for
-from tests.radio import free_udp_port
 
 PATIENCE_S = 180
 _CONFIG = """
@@ -77,7 +76,7 @@ class Rig:
             for name in ("feed", "cloud")
         )
         self.consumed, self.sink = self.cloud.consume(), Sink(exits)
-        self.web_port, self.radio_port = free_port(), free_udp_port()
+        self.web_port, self.radio_port = free_port(), free_port()
         self.sources = {
             each.name: SOURCES[each.name](self, each, frames[each.name] if frames else each.frames(fleet.interval_s))
             for each in fleet.sensors
